@@ -16,8 +16,10 @@ COUNT = "MATCH (a:Article) RETURN count(a)"
 
 
 def workers(process):
-    """The processes that run jobs: the children of the fork server."""
-    return [worker for child in psutil.Process(process.pid).children() for worker in child.children()]
+    """The processes that run jobs: forks of the command, or else of its fork server."""
+    command = psutil.Process(process.pid)
+    forks = [child for child in command.children() if child.cmdline() == command.cmdline()]
+    return forks + [worker for child in command.children() for worker in child.children()]
 
 
 def test_run_once_ends_with_counts_and_a_second_run_changes_nothing(site):

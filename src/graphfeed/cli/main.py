@@ -1,6 +1,7 @@
 # PYTHON_ARGCOMPLETE_OK
 """The `graphfeed` command. Each command's module is imported only when it runs, which keeps start-up short."""
 
+import atexit
 import gc
 import importlib
 import logging
@@ -17,6 +18,10 @@ log = logging.getLogger("graphfeed")
 def main(argv: list[str] | None = None) -> int:
     # Imports make many objects and no garbage.
     gc.set_threshold(100_000)
+    # Nor is there any use in collecting them just before the process ends.
+    atexit.register(gc.freeze)
+    # NumPy would start a thread for each core in every process, and each spins while the imports go on.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     parser = build_parser()
     if "_ARGCOMPLETE" in os.environ:
         import argcomplete

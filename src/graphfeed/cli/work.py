@@ -8,7 +8,7 @@ import time
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from graphfeed import checks, servers
 from graphfeed.cli.display import summary
@@ -21,7 +21,8 @@ from graphfeed.project.base import seconds
 from graphfeed.project.project import Project
 from graphfeed.running.child import tune_interpreter
 from graphfeed.running.jobs import Job
-from graphfeed.running.supervisor import Supervisor, Worker, prepare
+from graphfeed.running.launcher import Launcher
+from graphfeed.running.supervisor import Supervisor, Worker
 from graphfeed.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -33,27 +34,23 @@ def run(arguments: Namespace) -> int:
     project = Project.load(arguments.folder)
     consumers = project.consumer_names(arguments.names)
     jobs = _producer_jobs(project.producers_of(consumers), arguments) + _consumer_jobs(project, consumers, arguments)
-    prepare(jobs)
-    _check(project, jobs, "consumers")
-    with _workers(project, jobs, arguments.metrics) as workers:
+    with _workers(project, jobs, "consumers", arguments.metrics) as (workers, launcher):
         servers.start_unnamed(["kafka", *{project.consumer(name).graph for name in consumers}], project.variables)
-        return _work(project, workers, supervised=True)
+        return _work(project, workers, launcher)
 
 
 def produce(arguments: Namespace) -> int:
     project = Project.load(arguments.folder)
     jobs = _producer_jobs(project.producer_names(arguments.names), arguments)
-    _check(project, jobs, "producers")
-    with _workers(project, jobs, arguments.metrics) as workers:
-        return _work(project, workers, supervised=len(jobs) > 1)
+    with _workers(project, jobs, "producers", arguments.metrics) as (workers, launcher):
+        return _work(project, workers, launcher)
 
 
 def consume(arguments: Namespace) -> int:
     project = Project.load(arguments.folder)
     jobs = _consumer_jobs(project, project.consumer_names(arguments.names), arguments)
-    _check(project, jobs, "consumers")
-    with _workers(project, jobs, arguments.metrics) as workers:
-        return _work(project, workers, supervised=len(jobs) > 1)
+    with _workers(project, jobs, "consumers", arguments.metrics) as (workers, launcher):
+        return _work(project, workers, launcher)
 
 
 def replay(arguments: Namespace) -> int:
@@ -62,7 +59,7 @@ def replay(arguments: Namespace) -> int:
     names = project.consumer_names(arguments.names)
     jobs = [Job("replay", name, once=True, only=_only(arguments), since=since) for name in names]
     _check(project, jobs, "consumers")
-    return _work(project, list(map(Worker, jobs)), supervised=False)
+    return _work(project, list(map(Worker, jobs)), None)
 
 
 def _producer_jobs(names: list[str], arguments: Namespace) -> list[Job]:
@@ -112,23 +109,27 @@ def _check(project: Project, jobs: list[Job], side: str) -> None:
 
 
 @contextmanager
-def _workers(project: Project, jobs: list[Job], metrics: tuple[str, int] | None) -> Iterator[list[Worker]]:
-    workers = list(map(Worker, jobs))
-    if metrics is None:
-        yield workers
-        return
-    from graphfeed.running.metrics import serving
+def _workers(
+    project: Project, jobs: list[Job], side: str, metrics: tuple[str, int] | None
+) -> Iterator[tuple[list[Worker], Launcher | None]]:
+    """The checked jobs. Several get a launcher, whose processes get ready during the check. One runs right here."""
+    with ExitStack() as held:
+        launcher = held.enter_context(closing(Launcher(project, jobs))) if len(jobs) > 1 else None
+        _check(project, jobs, side)
+        workers = list(map(Worker, jobs))
+        if metrics:
+            from graphfeed.running.metrics import serving
 
-    with serving(project.name, workers, *metrics):
-        yield workers
+            held.enter_context(serving(project.name, workers, *metrics))
+        yield workers, launcher
 
 
-def _work(project: Project, workers: list[Worker], supervised: bool) -> int:
+def _work(project: Project, workers: list[Worker], launcher: Launcher | None) -> int:
     stop, began = threading.Event(), time.monotonic()
     interrupted = _on_signal(stop)
     with showing(workers):
-        if supervised:
-            Supervisor(project, workers, stop).run()
+        if launcher:
+            Supervisor(launcher, workers, stop).run()
         else:
             _in_this_process(project, workers, stop)
     status = _report(workers, began)

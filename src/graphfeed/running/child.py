@@ -9,6 +9,7 @@ import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,16 @@ class _Reporter(logging.Handler):
         with self.lock, suppress(OSError):
             self._pipe.send(message)
 
-    def watch(self) -> None:
+    def begin(self) -> None:
+        """Blocks until the parent starts the job. Raises Stopped if the parent has gone."""
+        try:
+            if self._pipe.recv():
+                self.produced.set()
+        except (EOFError, OSError):
+            raise Stopped from None
+        threading.Thread(target=self._watch, name="reporter", daemon=True).start()
+
+    def _watch(self) -> None:
         with suppress(EOFError, OSError):
             while True:
                 if self._pipe.poll(_REPORT_SECONDS):
@@ -68,21 +78,33 @@ class _Reporter(logging.Handler):
         os._exit(1)
 
 
-def work(folder: Path, variables: Mapping[str, str], job: Job, produced: bool, pipe: Connection) -> None:
+def work(
+    folder: Path,
+    variables: Mapping[str, str],
+    job: Job,
+    modules: list[str],
+    pipe: Connection,
+    inherited: list[Connection],
+) -> None:
+    """Import `modules`, wait for the parent's word, and run the job."""
+    # While a fork holds the parent's end of a pipe open, the parent's death goes unnoticed.
+    for end in inherited:
+        end.close()
     stop = threading.Event()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     tune_interpreter()
     reporter = _Reporter(pipe, stop)
-    if produced:
-        reporter.produced.set()
     logger = logging.getLogger("graphfeed")
     logger.handlers, logger.propagate = [reporter], False
     logger.setLevel(logging.INFO)
-    threading.Thread(target=reporter.watch, name="reporter", daemon=True).start()
     failure: BaseException | None = None
     try:
-        job.perform(Project.load(folder, variables), stop, reporter.tally, reporter.produced.is_set)
+        for module in modules:
+            import_module(module)
+        project = Project.load(folder, variables)
+        reporter.begin()
+        job.perform(project, stop, reporter.tally, reporter.produced.is_set)
     except Stopped:
         pass
     except GraphfeedError as error:

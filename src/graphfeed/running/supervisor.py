@@ -1,21 +1,18 @@
 """Runs each job in a process of its own, and starts it again when it crashes."""
 
 import logging
-import multiprocessing
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any
 
 from graphfeed.errors import Fenced, Flood, GraphfeedError, ProjectError, SourceError, TooManyDeletes
 from graphfeed.patience import backoff
-from graphfeed.project.project import Project
-from graphfeed.running import child
 from graphfeed.running.child import Crash
 from graphfeed.running.jobs import Job
+from graphfeed.running.launcher import Launcher
 from graphfeed.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -23,7 +20,6 @@ log = logging.getLogger(__name__)
 _STOP_SECONDS = 25
 _STABLE_SECONDS = 10
 _ONCE_RESTARTS = 3
-_MODULES = {"producer": "graphfeed.producers.loop", "consumer": "graphfeed.consumers.consume"}
 
 
 @dataclass
@@ -51,22 +47,9 @@ class Worker:
         return total
 
 
-def prepare(jobs: list[Job]) -> Any:
-    """Start importing what the jobs need, in the clean process that they are forked from."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        return multiprocessing.get_context("spawn")
-    from multiprocessing import forkserver
-
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([child.__name__, *sorted({_MODULES[job.kind] for job in jobs})])
-    forkserver.ensure_running()
-    return context
-
-
 class Supervisor:
-    def __init__(self, project: Project, workers: list[Worker], stop: threading.Event) -> None:
-        self._project, self._workers, self._stop = project, workers, stop
-        self._context = prepare([worker.job for worker in workers])
+    def __init__(self, launcher: Launcher, workers: list[Worker], stop: threading.Event) -> None:
+        self._launcher, self._workers, self._stop = launcher, workers, stop
         self._produced = False
 
     def run(self) -> None:
@@ -104,12 +87,8 @@ class Supervisor:
             self._hear(listening[ready])  # type: ignore[index]
 
     def _start(self, worker: Worker) -> None:
-        worker.pipe, theirs = self._context.Pipe()
-        arguments = (self._project.folder, self._project.variables, worker.job, self._produced, theirs)
-        process = self._context.Process(target=child.work, args=arguments, name=str(worker.job))
-        process.start()
-        theirs.close()
-        worker.process, worker.due = process, time.monotonic()
+        worker.process, worker.pipe = self._launcher.start(worker.job, self._produced)
+        worker.due = time.monotonic()
 
     def _hear(self, worker: Worker) -> None:
         assert worker.pipe is not None

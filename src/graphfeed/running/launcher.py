@@ -1,0 +1,82 @@
+"""Makes the jobs' processes, and spares them what can be imported once for all."""
+
+import gc
+import multiprocessing
+import sys
+import threading
+from collections import Counter
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from graphfeed.errors import ProjectError
+from graphfeed.project.project import Project
+from graphfeed.running import child
+from graphfeed.running.jobs import Job
+
+
+class Launcher:
+    """Make one before the project's own code is imported or a server is reached, since it may fork this process.
+
+    Each job's first process is made at once. It imports what it needs, and does nothing else until `start`.
+    """
+
+    def __init__(self, project: Project, jobs: list[Job]) -> None:
+        self._project = project
+        self._waiting: dict[Job, tuple[BaseProcess, Connection]] = {}
+        needed = Counter(module for job in jobs for module in self._modules(job))
+        shared = [module for module, count in needed.items() if count > 1]
+        self._clean = _clean_context([child.__name__, *shared])
+        # On macOS the system's own libraries do not survive a fork.
+        forks = sys.platform == "linux" and threading.active_count() == 1
+        if forks:
+            for module in shared:
+                import_module(module)
+            # A collection would touch, and so copy, every page that the processes share.
+            gc.freeze()
+        for job in jobs:
+            self._waiting[job] = self._make(job, forks)
+
+    def start(self, job: Job, produced: bool) -> tuple[BaseProcess, Connection]:
+        """The process that now runs `job`, and the pipe on which it reports."""
+        process, pipe = self._waiting.pop(job) if job in self._waiting else self._make(job, fork=False)
+        with suppress(OSError):
+            pipe.send(produced)
+        return process, pipe
+
+    def close(self) -> None:
+        """End the processes that were never started."""
+        for process, pipe in self._waiting.values():
+            process.kill()
+            process.join()
+            pipe.close()
+        self._waiting.clear()
+
+    def _make(self, job: Job, fork: bool) -> tuple[BaseProcess, Connection]:
+        context = multiprocessing.get_context("fork") if fork else self._clean
+        ours, theirs = context.Pipe()
+        inherited = [ours, *(pipe for _, pipe in self._waiting.values())] if fork else []
+        arguments = (self._project.folder, self._project.variables, job, self._modules(job), theirs, inherited)
+        process = context.Process(target=child.work, args=arguments, name=str(job))
+        process.start()
+        theirs.close()
+        return process, ours
+
+    def _modules(self, job: Job) -> list[str]:
+        modules = ["graphfeed.avro.codec", "graphfeed.kafka.schemas"]
+        if job.kind == "producer":
+            return [*modules, "graphfeed.producers.loop"]
+        with suppress(ProjectError):  # The check that follows reports it, with every other mistake.
+            modules.append(f"graphfeed.graph.{self._project.consumer(job.name).graph}.graph")
+        return [*modules, "graphfeed.consumers.consume"]
+
+
+def _clean_context(modules: list[str]) -> Any:
+    """Makes processes that inherit nothing from this one."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(modules)
+    return context
