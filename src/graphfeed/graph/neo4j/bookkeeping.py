@@ -54,18 +54,32 @@ class Bookkeeping:
         with self._editing() as (transaction, mappings):
             mappings.adopt(self._layout, revert)
             self._use(transaction, mappings, self._layout.shapes)
-            self._lock_progress(transaction, streams)
-            stored = {row[0]["id"]: row[0] for row in transaction.run(_PROGRESS, group=self._group)}
-            rows = []
-            for stream, extent in streams.items():
-                node = stored.get(self._id(stream))
-                before = None if node is None else Progress(node["offset"], node["until"], node["stamp"])
-                progress = resume(before, None if node is None else node["topic_id"], extent)
+            moved, stored = self._resumed(transaction, streams)
+            if moved and stored:
+                # Other members load on meanwhile, so what is to change is read again under its lock.
+                self._lock_progress(transaction, streams)
+                moved, stored = self._resumed(transaction, streams)
+            if moved:
+                transaction.run(_RESUME, rows=moved).consume()
+            if stored.difference(ids := list(map(self._id, streams))):
+                transaction.run(_FORGET, group=self._group, ids=ids).consume()
+        return mappings
+
+    def _resumed(
+        self, transaction: Transaction, streams: Mapping[Stream, Extent]
+    ) -> tuple[list[dict[str, object]], set[str]]:
+        """The progress that has to be written before loading goes on, and the ids of all that is stored."""
+        stored = {row[0]["id"]: row[0] for row in transaction.run(_PROGRESS, group=self._group)}
+        rows = []
+        for stream, extent in streams.items():
+            node = stored.get(self._id(stream))
+            before = None if node is None else Progress(node["offset"], node["until"], node["stamp"])
+            identity = None if node is None else node["topic_id"]
+            progress = resume(before, identity, extent)
+            if (progress, extent.identity) != (before, identity):
                 names = {"id": self._id(stream), "group": self._group, "topic": stream[0], "partition": stream[1]}
                 rows.append(names | {"topic_id": extent.identity} | progress._asdict())
-            transaction.run(_RESUME, rows=rows).consume()
-            transaction.run(_FORGET, group=self._group, ids=[row["id"] for row in rows]).consume()
-        return mappings
+        return rows, set(stored)
 
     def use(self, shapes: list[Shape]) -> None:
         with self._editing() as (transaction, mappings):

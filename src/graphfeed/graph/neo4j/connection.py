@@ -5,7 +5,7 @@ import re
 import ssl
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -95,20 +95,22 @@ class Connection:
     @contextmanager
     def transaction(self, timeout: float | None = None) -> Iterator[neo4j.Transaction]:
         """Commits when the block ends well."""
-        try:
-            with self.session() as session, session.begin_transaction(timeout=timeout) as transaction:
-                yield transaction
-        except (exceptions.GqlError, OSError) as error:
-            raise translate(error) from None
+        with _translating(), self.session() as session, session.begin_transaction(timeout=timeout) as transaction:
+            yield transaction
 
     def ask(self, statement: str, /, **parameters: Any) -> list[neo4j.Record]:
-        """Run one statement in a transaction of its own."""
+        """Run one statement in a transaction of its own, which takes one round trip."""
         while True:
-            try:
-                with self.transaction() as transaction:
-                    return list(transaction.run(statement, parameters))
-            except Conflict:
-                continue
+            with suppress(Conflict), _translating(), self.session() as session:
+                return list(session.run(statement, parameters))
+
+
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        yield
+    except (exceptions.GqlError, OSError) as error:
+        raise translate(error) from None
 
 
 def _connect(variables: Mapping[str, str], ca: Path | None) -> neo4j.Driver:

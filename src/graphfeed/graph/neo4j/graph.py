@@ -50,8 +50,9 @@ class Neo4jGraph:
 
     def open(self, streams: Mapping[Stream, Extent], revert: bool = False) -> bool:
         self._stored = set()
-        indexes.ensure_keys(self.connection, KINDS)
-        in_the_way = self._in_the_way()
+        keys = indexes.Keys(self.connection)
+        keys.ensure(KINDS)
+        in_the_way = keys.constrained(self._nested_keys())
         if in_the_way and not revert:
             labels = " and ".join(sorted({kind.label for kind in in_the_way}))
             raise Fenced(f"the mapping changes how {labels} is keyed or owned, so run `graphfeed replay` first")
@@ -60,9 +61,12 @@ class Neo4jGraph:
             self._kinds |= in_the_way
             self._retire(in_the_way)
             self._kinds -= in_the_way
-        self._constrain(self._layout.shapes)
-        indexes.drop_idle_narrower_keys(self.connection, self._kinds)
-        indexes.warn_of_other_keys(self.connection, self._kinds)
+            keys = indexes.Keys(self.connection)
+            for kind in in_the_way:
+                keys.drop(kind)
+        self._constrain(self._layout.shapes, keys)
+        keys.drop_idle_narrower(self._kinds)
+        keys.warn_of_others(self._kinds)
         indexes.ensure_search(self.connection, self._layout)
         self._stored = {shape.id for shape in self._layout.shapes}
         return mappings.replayed != mappings.current
@@ -93,7 +97,7 @@ class Neo4jGraph:
             return batch.plan.outcome
 
         if new := [SHAPES[id] for id in changes.shapes() - self._stored]:
-            self._constrain(new)
+            self._constrain(new, indexes.Keys(self.connection))
             self._again(lambda: self._books.use(new))
             self._stored |= {shape.id for shape in new}
         try:
@@ -142,11 +146,11 @@ class Neo4jGraph:
     def replayed(self) -> None:
         self._again(self._books.replayed)
 
-    def _constrain(self, shapes: list[Shape]) -> None:
+    def _constrain(self, shapes: list[Shape], keys: indexes.Keys) -> None:
         self._kinds |= {kind for shape in shapes for kind in kinds_in(shape)}
-        indexes.ensure_keys(self.connection, frozenset(self._kinds))
+        keys.ensure(frozenset(self._kinds))
 
-    def _in_the_way(self) -> set[Kind]:
+    def _nested_keys(self) -> set[Kind]:
         """Former keys that a label cannot keep beside today's: each would refuse, or mistake, the other's nodes."""
         stored = all_mappings(self.connection).get(self._layout.group)
         if stored is None or stored.replayed == self._layout.fingerprint:
@@ -154,8 +158,7 @@ class Neo4jGraph:
         self._learn()
         today = {kind for shape in self._layout.shapes for kind in kinds_in(shape)}
         former = {kind for id in stored.uses for kind in kinds_in(SHAPES[id])}
-        nested = {old for old in former for new in today if old.label == new.label and _nested(old, new)}
-        return indexes.constrained(self.connection, nested)
+        return {old for old in former for new in today if old.label == new.label and _nested(old, new)}
 
     def _retire(self, kinds: set[Kind]) -> None:
         """Remove what was written under these keys. The replay that follows writes it under the new ones."""
@@ -166,8 +169,6 @@ class Neo4jGraph:
             for keys in self.records(owner):
                 items = [Change(owner.id, key, stamp, None, content) for key in keys]
                 self.apply(Changes(items, {owner.id: {owner.id: 0}}, retired=retired), {})
-        for kind in kinds:
-            indexes.drop_key(self.connection, kind)
 
     def _learn(self) -> None:
         self._transact(lambda transaction: NodeStore(transaction).learn())

@@ -21,53 +21,76 @@ def _constraint(kind: Kind) -> str:
     return f"graphfeed_key_{fingerprint(kind.label, [column.name for column in kind.key])}"
 
 
-def ensure_keys(connection: Connection, kinds: Iterable[Kind]) -> None:
-    """A uniqueness constraint for each kind. It is what makes a race to create a node fail."""
-    for kind in set(kinds) - constrained(connection, kinds):
+class Keys:
+    """The uniqueness constraints, as read when this is made. They are what makes a race to create a node fail."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._read()
+
+    def constrained(self, kinds: Iterable[Kind]) -> set[Kind]:
+        unique = {(kind.label, _names(kind)) for kind in self._found.values()}
+        return {kind for kind in kinds if (kind.label, _names(kind)) in unique}
+
+    def ensure(self, kinds: Iterable[Kind]) -> None:
+        wanted = set(kinds)
+        for kind in sorted(wanted - self.constrained(wanted), key=_constraint):
+            self._create(kind)
+            self._found[_constraint(kind)] = kind
+
+    def drop(self, kind: Kind) -> None:
+        self._connection.ask(f"DROP CONSTRAINT {quote(_constraint(kind))} IF EXISTS")
+        self._found.pop(_constraint(kind), None)
+
+    def drop_idle_narrower(self, kinds: Iterable[Kind]) -> None:
+        """Emptying a graph leaves its constraints, and one of ours on part of today's key would refuse good nodes."""
+        for kind in kinds:
+            for other in list(self._found.values()):
+                narrower = other.label == kind.label and _names(other) < _names(kind)
+                if narrower and not self._connection.ask(f"MATCH (n:{quote(kind.label)}) RETURN 1 LIMIT 1"):
+                    self.drop(other)
+
+    def warn_of_others(self, kinds: Iterable[Kind]) -> None:
+        """Two projects may use one label for different things, and each one's key then binds the other's nodes."""
+        own = {_constraint(kind): kind.label for kind in kinds}
+        for name, other in self._found.items():
+            if name.startswith("graphfeed_key_") and name not in own and other.label in own.values():
+                cure = f"rename the label, or if nothing uses that key any more, DROP CONSTRAINT {quote(name)}"
+                key = [column.name for column in other.key]
+                log.warning("another mapping has keyed %s by %s, which must be unique too; %s", other.label, key, cure)
+
+    def _read(self) -> None:
+        self._found = {
+            row["name"]: Kind(row["labelsOrTypes"][0], tuple(map(Column, row["properties"])))
+            for row in self._connection.ask("SHOW CONSTRAINTS")
+            if row["entityType"] == "NODE" and ("UNIQUENESS" in row["type"] or "KEY" in row["type"])
+        }
+
+    def _create(self, kind: Kind) -> None:
         names = ", ".join(f"n.{quote(column.name)}" for column in kind.key)
         statement = f"CREATE CONSTRAINT {quote(_constraint(kind))} IF NOT EXISTS FOR (n:{quote(kind.label)})"
         try:
-            connection.ask(f"{statement} REQUIRE ({names}) IS UNIQUE")
+            self._connection.ask(f"{statement} REQUIRE ({names}) IS UNIQUE")
         except GraphfeedError as error:
-            if constrained(connection, [kind]):
-                continue
+            self._read()
+            if self.constrained([kind]):
+                return
             key = f"{kind.label}({', '.join(column.name for column in kind.key)})"
             if "IndexAlreadyExists" in str(error):
                 raise GraphfeedError(
                     f"a plain index on {key} is in the way of its unique key; drop that index"
                 ) from None
             if isinstance(error, BadRecord) or "ConstraintCreationFailed" in str(error):
-                if _has_twins(connection, kind):
+                if _has_twins(self._connection, kind):
                     raise GraphfeedError(f"the graph has two {key} with one key; merge or delete them") from None
                 raise Outage(f"Neo4j has not made the unique key {key} yet") from None
             raise
 
 
-def drop_key(connection: Connection, kind: Kind) -> None:
-    connection.ask(f"DROP CONSTRAINT {quote(_constraint(kind))} IF EXISTS")
-
-
-def drop_idle_narrower_keys(connection: Connection, kinds: Iterable[Kind]) -> None:
-    """Emptying a graph leaves its constraints, and one of ours on part of today's key would refuse good nodes."""
-    for kind in [kind for kind in kinds if len(kind.key) > 1]:
-        ours = "SHOW CONSTRAINTS YIELD name, labelsOrTypes, properties WHERE labelsOrTypes = [$label] RETURN *"
-        for row in connection.ask(ours, label=kind.label):
-            narrower = set(row["properties"]) < {column.name for column in kind.key}
-            if narrower and not connection.ask(f"MATCH (n:{quote(kind.label)}) RETURN 1 LIMIT 1"):
-                drop_key(connection, Kind(kind.label, tuple(map(Column, row["properties"]))))
-
-
-def warn_of_other_keys(connection: Connection, kinds: Iterable[Kind]) -> None:
-    """Two projects may use one label for different things, and each one's key then binds the other's nodes."""
-    own = {_constraint(kind): kind.label for kind in kinds}
-    for name, labels, properties in connection.ask("SHOW CONSTRAINTS YIELD name, labelsOrTypes, properties"):
-        if name.startswith("graphfeed_key_") and name not in own and labels[0] in own.values():
-            cure = f"rename the label, or if nothing uses that key any more, DROP CONSTRAINT {quote(name)}"
-            log.warning("another mapping has keyed %s by %s, which must be unique too; %s", labels[0], properties, cure)
-
-
 def ensure_search(connection: Connection, layout: Layout) -> None:
     """The full-text and vector indexes. One of ours that no longer matches the mapping is made again."""
+    if not (layout.text or layout.vectors):
+        return
     rows = connection.ask("SHOW INDEXES YIELD name, type, labelsOrTypes, properties, options RETURN *")
     found = {row["name"]: row for row in rows}
     for label, properties in layout.text.items():
@@ -94,14 +117,8 @@ def _replace(connection: Connection, name: str, exists: bool, kind: str, target:
             raise
 
 
-def constrained(connection: Connection, kinds: Iterable[Kind]) -> set[Kind]:
-    rows = connection.ask("SHOW CONSTRAINTS YIELD type, entityType, labelsOrTypes, properties RETURN *")
-    unique = {
-        (row["labelsOrTypes"][0], frozenset(row["properties"]))
-        for row in rows
-        if row["entityType"] == "NODE" and ("UNIQUENESS" in row["type"] or "KEY" in row["type"])
-    }
-    return {kind for kind in kinds if (kind.label, frozenset(column.name for column in kind.key)) in unique}
+def _names(kind: Kind) -> frozenset[str]:
+    return frozenset(column.name for column in kind.key)
 
 
 def _has_twins(connection: Connection, kind: Kind) -> bool:
