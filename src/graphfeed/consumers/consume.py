@@ -15,13 +15,13 @@ from graphfeed.tally import Tally
 log = logging.getLogger(__name__)
 
 
-def consume(loader: Loader, tally: Tally, drain: Callable[[], bool]) -> None:
+def consume(loader: Loader, tally: Tally, drain: Callable[[], bool] | None) -> None:
     """Load until asked to stop, or, once `drain` says so, until the topics' ends at that moment."""
-    goal = _goal(loader, drain)
+    goal = _goal(loader, drain or (lambda: False))
     with suppress(Stopped):
         while True:
             try:
-                return _take_part(loader, tally, goal)
+                return _take_part(loader, tally, goal, lasting=drain is None)
             except Behind as behind:
                 log.warning("%s; loading what it lacks from the topics", behind)
             except Outage as outage:
@@ -45,7 +45,7 @@ def _goal(loader: Loader, drain: Callable[[], bool]) -> Callable[[], Offsets | N
     return lambda: ends() if drain() else None
 
 
-def _take_part(loader: Loader, tally: Tally, goal: Callable[[], Offsets | None]) -> None:
+def _take_part(loader: Loader, tally: Tally, goal: Callable[[], Offsets | None], lasting: bool) -> None:
     extents = loader.open()
     if loader.replay_due:
         log.warning("the mapping has changed, so a replay is due; run `graphfeed replay %s`", loader.name)
@@ -54,7 +54,7 @@ def _take_part(loader: Loader, tally: Tally, goal: Callable[[], Offsets | None])
         tally.total = tally.counts["read"] + sum(extent.end - starts[each] for each, extent in extents.items())
     if (ends := goal()) is not None and all(starts[each] == extents[each].committed >= ends[each] for each in ends):
         return
-    with closing(Member(loader, starts)) as member:
+    with closing(Member(loader, starts, lasting)) as member:
         Pump(loader, member, tally).run(goal)
 
 

@@ -18,12 +18,12 @@ _COMMIT_SECONDS = 0.1
 class Feed:
     """Reads partitions from given offsets, and commits nothing."""
 
-    def __init__(self, loader: Loader, starts: Offsets, group: str | None = None) -> None:
+    def __init__(self, loader: Loader, starts: Offsets, group: str | None = None, lasting: bool = False) -> None:
         self.backlog = Backlog()
         self.loaded: Offsets = dict(starts)
         """How far each partition is known to be loaded."""
         self._cluster = loader.cluster
-        self._kafka = loader.cluster.consumer(group)
+        self._kafka = loader.cluster.consumer(group, lasting)
         self._paused = False
         if group is None:
             self.backlog.assign(starts)
@@ -49,7 +49,11 @@ class Feed:
         self.fetch(0)
 
     def commit(self, offsets: Offsets) -> None:
+        """The graph holds all that lies before `offsets`."""
         self.loaded |= offsets
+
+    def report(self) -> None:
+        """Tell the group what was committed, if that is due. It blocks, so it is best done while a batch is written."""
 
     def refresh(self) -> None:
         """Learn how far others have loaded."""
@@ -61,8 +65,8 @@ class Feed:
 class Member(Feed):
     """A member of the consumer's group. It starts from the graph's progress, whatever the group's offsets say."""
 
-    def __init__(self, loader: Loader, starts: Offsets) -> None:
-        super().__init__(loader, starts, loader.group)
+    def __init__(self, loader: Loader, starts: Offsets, lasting: bool) -> None:
+        super().__init__(loader, starts, loader.group, lasting)
         self._graph = loader.graph
         self._uncommitted: Offsets = {}
         self._committed_at = 0.0
@@ -72,6 +76,8 @@ class Member(Feed):
     def commit(self, offsets: Offsets) -> None:
         super().commit(offsets)
         self._uncommitted |= offsets
+
+    def report(self) -> None:
         if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self._flush()
 

@@ -9,9 +9,13 @@ from graphfeed.consumers.feeds import Feed
 from graphfeed.consumers.loader import Loaded, Loader
 from graphfeed.errors import Flood, Stopped
 from graphfeed.flood import FloodGauge
-from graphfeed.kafka.cluster import Offsets
+from graphfeed.kafka.cluster import Offsets, Partition
 from graphfeed.tally import Tally
 
+_SMALL_MESSAGES = 200
+_SMALL_BYTES = 256 * 1024
+_POLL_SECONDS = 0.02
+_REFRESH_SECONDS = 0.2
 _CHECK_SECONDS = 2.0
 _STALL_SECONDS = 1.0
 _UNREADY_SECONDS = 10.0
@@ -27,7 +31,8 @@ class Pump:
         self._progress, self._rewrite = progress, rewrite
         self._writing: dict[Future[Loaded], Batch] = {}
         self._gauge = FloodGauge()
-        self._moved = self._checked = time.monotonic()
+        self._moved = time.monotonic()
+        self._refresh_at = self._moved + _REFRESH_SECONDS
 
     def run(self, goal: Callable[[], Offsets | None]) -> bool:
         """Load until `goal` gives offsets and they are reached. Returns False if asked to stop before that."""
@@ -37,9 +42,10 @@ class Pump:
                 while not loader.stop.is_set():
                     arrived = self._fetch()
                     self._finish([future for future in self._writing if future.done()])
-                    while len(self._writing) < loader.graph.writers and (batch := self._next(arrived)):
+                    while self._has_room() and (batch := self._next(arrived)):
                         spans = batch.spans if self._progress else {}
                         self._writing[writers.submit(loader.load, batch.runs, spans, self._rewrite)] = batch
+                    self._feed.report()
                     if not self._writing and self._reached(goal()):
                         return True
                 self._finish(list(self._writing))
@@ -56,14 +62,21 @@ class Pump:
             flood = self._count(loaded) or flood
         if flood:
             raise flood
-        self._feed.commit({})
         self._tally.ready = not self._writing or time.monotonic() - self._moved < _UNREADY_SECONDS
 
+    def _has_room(self) -> bool:
+        """A small batch means that the graph keeps up. A second beside it would only collide with it."""
+        if len(self._writing) >= self._loader.graph.writers:
+            return False
+        return self._feed.backlog.is_full() or not any(map(_is_small, self._writing.values()))
+
     def _fetch(self) -> bool:
+        """Waits for whatever lets the next batch start: messages, or else a writer."""
         if not self._feed.backlog.is_full():
-            if len(self._writing) == self._loader.graph.writers:
-                wait(self._writing, 0.02, FIRST_COMPLETED)
-            return self._feed.fetch(0.002 if self._writing else 0.05)
+            if self._has_room():
+                return self._feed.fetch(0.002 if self._writing else _POLL_SECONDS)
+            wait(self._writing, _POLL_SECONDS, FIRST_COMPLETED)
+            return self._feed.fetch(0)
         wait(self._writing, 0.1, FIRST_COMPLETED)
         if time.monotonic() - self._moved > _STALL_SECONDS:
             self._feed.stay()
@@ -78,10 +91,13 @@ class Pump:
     def _reached(self, goal: Offsets | None) -> bool:
         if goal is None:
             return False
-        if time.monotonic() - self._checked > 0.1:
-            self._checked = time.monotonic()
+        if self._short_of(goal).difference(self._feed.backlog.partitions) and time.monotonic() > self._refresh_at:
+            self._refresh_at = time.monotonic() + _REFRESH_SECONDS
             self._feed.refresh()
-        return all(self._feed.loaded.get(partition, 0) >= end for partition, end in goal.items())
+        return not self._short_of(goal)
+
+    def _short_of(self, goal: Offsets) -> set[Partition]:
+        return {partition for partition, end in goal.items() if self._feed.loaded.get(partition, 0) < end}
 
     def _count(self, loaded: Loaded) -> Flood | None:
         self._moved = time.monotonic()
@@ -91,3 +107,10 @@ class Pump:
             cure = "mend the cause, then run `graphfeed dlq redrive`"
             return Flood(f"stopped, since most records are rejected, such as {last.place}: {last.reason}; {cure}")
         return None
+
+
+def _is_small(batch: Batch) -> bool:
+    return (
+        sum(map(len, batch.runs)) < _SMALL_MESSAGES
+        and sum(len(each) for run in batch.runs for each in run) < _SMALL_BYTES
+    )

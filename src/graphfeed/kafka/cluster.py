@@ -35,7 +35,8 @@ _PRODUCER = {"compression.type": "lz4", "linger.ms": 20, "batch.size": 256 * 102
 _CONSUMER = {
     "session.timeout.ms": SESSION_MS,
     "heartbeat.interval.ms": 500,
-    "fetch.wait.max.ms": 100,
+    # Otherwise the client waits 50 ms before it looks for its group's coordinator.
+    "enable.sparse.connections": False,
     "fetch.queue.backoff.ms": 10,
     "max.partition.fetch.bytes": 256 * 1024,
     "fetch.max.bytes": 4 * limits.MIB,
@@ -95,6 +96,7 @@ class Cluster:
             cure = "put them in KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD"
             raise GraphfeedError(f"KAFKA_BOOTSTRAP_SERVERS cannot hold credentials; {cure}")
         self._settings = _own_settings(project)
+        self._idle_producers: list[Producer] = []
         errors: list[KafkaError] = []
         self.admin: AdminClient = self._client(AdminClient, {}, {"error_cb": errors.append})
         deadline = time.monotonic() + _CONNECT_SECONDS
@@ -124,8 +126,21 @@ class Cluster:
         producer: Producer = self._client(Producer, defaults, kept)
         return producer
 
-    def consumer(self, group: str | None = None) -> Consumer:
-        """A member of `group`, or without one a reader that joins nothing."""
+    @contextlib.contextmanager
+    def lent_producer(self) -> Iterator[Producer]:
+        """A producer without transactions, for this thread alone. It is kept for the next unless the block raises."""
+        try:
+            producer = self._idle_producers.pop()
+        except IndexError:
+            producer = self.producer()
+        yield producer
+        self._idle_producers.append(producer)
+
+    def consumer(self, group: str | None = None, lasting: bool = False) -> Consumer:
+        """A member of `group`, or without one a reader that joins nothing.
+
+        Only an empty fetch shows a partition's end, so those of a reader that is not `lasting` are kept short.
+        """
         kept = {
             "group.id": group or f"{self.project.name}._reader",
             "enable.auto.commit": False,
@@ -135,7 +150,7 @@ class Cluster:
             "auto.offset.reset": "error",
             "partition.assignment.strategy": "cooperative-sticky",
         }
-        consumer: Consumer = self._client(Consumer, _CONSUMER, kept)
+        consumer: Consumer = self._client(Consumer, _CONSUMER | {"fetch.wait.max.ms": 100 if lasting else 15}, kept)
         return consumer
 
     def layout(self, topic: str) -> tuple[str, list[Partition]] | None:

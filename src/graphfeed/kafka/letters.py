@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import KafkaError
 
 from graphfeed.errors import GraphfeedError, Outage
 from graphfeed.kafka.cluster import TIMEOUT, Cluster, translate, translating
@@ -38,7 +38,7 @@ def letter_id(side: str, name: str, *parts: object) -> str:
 
 def read_letters(cluster: Cluster, prefix: str = "") -> dict[str, Letter]:
     """The open letters whose id starts with `prefix`, oldest first."""
-    values = table(cluster, letters_topic(cluster.project.name), prefix)
+    values = table(cluster, cluster.ends([(letters_topic(cluster.project.name), 0)]), prefix)
     letters = {key: msgspec.json.decode(value, type=Letter) for key, value in values.items()}
     if any(letter.format > FORMAT for letter in letters.values()):
         raise GraphfeedError("a dead letter was written by a newer graphfeed; upgrade graphfeed")
@@ -47,18 +47,19 @@ def read_letters(cluster: Cluster, prefix: str = "") -> dict[str, Letter]:
 
 def post(cluster: Cluster, letters: Iterable[tuple[str, Letter | None]]) -> None:
     """Write letters, or close them with None, outside any transaction. Returns only once Kafka has them all."""
-    producer: Producer | None = None
+    waiting = list(letters)
+    if not waiting:
+        return
     errors: list[KafkaError | None] = []
-    with translating():
-        for key, letter in letters:
-            producer = cluster.producer() if producer is None else producer
+    topic = letters_topic(cluster.project.name)
+    with cluster.lent_producer() as producer, translating():
+        for key, letter in waiting:
             value = None if letter is None else msgspec.json.encode(letter)
-            topic = letters_topic(cluster.project.name)
             producer.produce(topic, value, key.encode(), on_delivery=lambda error, _: errors.append(error))
             if len(producer) > 10_000:
                 producer.flush(TIMEOUT)
-        if producer is not None and producer.flush(TIMEOUT):
+        if producer.flush(TIMEOUT):
             producer.purge()
             raise Outage("Kafka has not taken the dead letters")
-    for error in filter(None, errors):
-        raise translate(error)
+        for error in filter(None, errors):
+            raise translate(error)

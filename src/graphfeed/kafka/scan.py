@@ -56,7 +56,7 @@ def scan(cluster: Cluster, starts: Offsets, ends: Offsets) -> Iterator[list[Mess
         heard = time.monotonic()
         while remaining:
             messages = []
-            for message in consumer.consume(2000, 0.01):
+            for message in consumer.consume(2000, 0.003):
                 if message.error() is None and offset_of(message) < remaining.get(partition_of(message), 0):
                     messages.append(message)
                 elif (message.error() is None or ended(message)) and offset_of(message) >= ends[partition_of(message)]:
@@ -74,10 +74,10 @@ def scan(cluster: Cluster, starts: Offsets, ends: Offsets) -> Iterator[list[Mess
                 raise Outage(f"Kafka has not delivered the end of {next(iter(remaining))[0]}")
 
 
-def table(cluster: Cluster, topic: str, prefix: str = "", stable: bool = False) -> dict[str, bytes]:
-    """The newest value of each key that starts with `prefix`, in one of graphfeed's own small topics."""
+def table(cluster: Cluster, end: Offsets, prefix: str = "") -> dict[str, bytes]:
+    """The newest value of each key that starts with `prefix`, up to the `end` of one of our own small topics."""
     values: dict[str, bytes] = {}
-    for messages in scan(cluster, {}, cluster.ends([(topic, 0)], stable)):
+    for messages in scan(cluster, {}, end):
         for message in messages:
             key, value = (message.key() or b"").decode(errors="replace"), message.value()
             values.pop(key, None)

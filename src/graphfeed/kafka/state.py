@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from graphfeed.errors import GraphfeedError
-from graphfeed.kafka.cluster import Cluster
+from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.kafka.scan import table
 from graphfeed.kafka.topics import state_topic
 
@@ -33,6 +33,8 @@ class State(NamedTuple):
     producers: dict[str, ProducerState]
     schemas: dict[tuple[str, bytes], dict[str, Any]]
     """By topic and message prefix."""
+    end: Offsets
+    """How far the topic was read."""
 
 
 def entries(name: str, state: ProducerState) -> dict[str, bytes]:
@@ -45,10 +47,15 @@ def schema_key(topic: str, prefix: bytes) -> str:
     return f"schema/{topic}/{prefix.hex()}"
 
 
-def read_state(cluster: Cluster, stable: bool = False) -> State:
-    """Waits for open transactions. With `stable` it does not, and may miss what was committed since they began."""
-    state = State({}, {})
-    values = table(cluster, state_topic(cluster.project.name), stable=stable)
+def read_state(cluster: Cluster, stable: bool = False, earlier: State | None = None) -> State:
+    """Waits for open transactions. With `stable` it does not, and may miss what was committed since they began.
+
+    Gives `earlier` back if nothing has been written since.
+    """
+    state = State({}, {}, cluster.ends([(state_topic(cluster.project.name), 0)], stable))
+    if earlier and earlier.end == state.end:
+        return earlier
+    values = table(cluster, state.end)
     for key, value in values.items():
         match key.split("/"):
             case ["producer", name]:

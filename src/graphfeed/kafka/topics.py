@@ -54,17 +54,19 @@ def ensure(cluster: Cluster, producers: Iterable[str]) -> dict[str, Topic]:
 def describe(cluster: Cluster, names: Iterable[str]) -> dict[str, Topic]:
     """Those of the named topics that exist."""
     futures = cluster.admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT)
-    found = {}
-    for name, future in futures.items():
-        if _unless(KafkaError.UNKNOWN_TOPIC_OR_PART, future.exception()):
-            resource = ConfigResource(ResourceType.TOPIC, name)
-            with translating():
-                entries = cluster.admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
-            settings = {key: entry.value for key, entry in entries.items()}
-            _check(name, settings, holds_records="._" not in name)
-            described = future.result()
-            partitions = [(name, partition.id) for partition in described.partitions]
-            found[name] = Topic(name, str(described.topic_id), partitions, int(settings["max.message.bytes"]))
+    existing = [
+        name for name, future in futures.items() if _unless(KafkaError.UNKNOWN_TOPIC_OR_PART, future.exception())
+    ]
+    if not existing:
+        return {}
+    found, resources = {}, [ConfigResource(ResourceType.TOPIC, name) for name in existing]
+    for resource, configured in cluster.admin.describe_configs(resources, request_timeout=TIMEOUT).items():
+        with translating():
+            settings = {key: entry.value for key, entry in configured.result().items()}
+        name, described = resource.name, futures[resource.name].result()
+        _check(name, settings, holds_records="._" not in name)
+        partitions = [(name, partition.id) for partition in described.partitions]
+        found[name] = Topic(name, str(described.topic_id), partitions, int(settings["max.message.bytes"]))
     return found
 
 
@@ -81,7 +83,7 @@ def _await(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
             pass
         if time.monotonic() > deadline:
             raise Outage("Kafka has not finished making the project's topics")
-        time.sleep(0.02)
+        time.sleep(0.01)
 
 
 def _unless(expected: int, exception: BaseException | None) -> bool:

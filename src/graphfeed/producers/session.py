@@ -44,14 +44,15 @@ class Session:
         self._cluster, self._partitions = cluster, topic.partitions
         schema = schema_of(project.name, name, producer)
         # A definition that is refused must not fence the copy that is running.
-        stored = _stored_schemas(topic, read_state(cluster, stable=True))
+        before = read_state(cluster, stable=True)
+        stored = _stored_schemas(topic, before)
         with project.producers[name].locating():
             for earlier in stored.values():
                 check_evolution(earlier, schema, f"the messages of {topic.name}")
         prefix = prefix_for(cluster, topic.name, schema, stored)
 
         self.outbox = held.enter_context(closing(Outbox(cluster, name, topic.partitions)))
-        self._state = state = read_state(cluster).producers.get(name, ProducerState())
+        self._state = state = read_state(cluster, earlier=before).producers.get(name, ProducerState())
         definition = _fingerprint(project.producers[name].data, producer)
         edited = state.definition not in ("", definition)
         if edited or state.topic_id != topic.id:

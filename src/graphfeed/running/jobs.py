@@ -49,4 +49,4 @@ class Job:
                 return replay(loader, tally, self.since)
             if self.only:
                 return load_filtered(loader, tally, produced)
-            return consume(loader, tally, lambda: self.once and produced())
+            return consume(loader, tally, produced if self.once else None)
