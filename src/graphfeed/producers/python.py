@@ -25,6 +25,7 @@ from graphfeed.project.producer import Producer
 _BATCH_RECORDS = 2000
 _BATCH_BYTES = 2 * limits.MIB
 _BATCH_SECONDS = 0.2
+_PAUSE_SECONDS = 0.004
 _FROM_TEXT = {kind.__name__: kind for kind in (int, float, bool, Path)}
 
 
@@ -66,22 +67,27 @@ class PythonSource:
         """The generator holds what a read needs, and is closed with it."""
 
     def _batches(self, start: Any) -> Iterator[Batch]:
-        held, count, room, due = _Held(), 0, 8, time.monotonic() + _BATCH_SECONDS
+        """A source that has paused leaves time to spare, so its next position ends the batch at once."""
+        held, count, room, paused = _Held(), 0, 8, False
+        began = heard = time.monotonic()
         try:
             for item in self._items(start):
                 if self._stop.is_set():
                     raise Stopped
+                now = time.monotonic()
+                paused, heard = paused or now - heard > _PAUSE_SECONDS, now
                 if type(item) is Position:
                     held.position = self._position(item.value)
                 else:
                     count += 1
                     self._add(held, item, count)
-                if len(held.records) >= room or time.monotonic() > due:
+                if len(held.records) >= room or now - began > _BATCH_SECONDS or (paused and type(item) is Position):
                     batch, held = held.batch(self._objects), _Held()
                     size = len(msgspec.json.encode(batch.rows))
                     room = max(1, min(_BATCH_RECORDS, 8 * room, _BATCH_BYTES * (len(batch.rows) or room) // size))
                     yield batch
-                    due = time.monotonic() + _BATCH_SECONDS
+                    began = heard = time.monotonic()
+                    paused = paused and type(item) is not Position
         except SourceError:
             yield held.batch(self._objects)
             raise
