@@ -1,6 +1,7 @@
 """How long a record takes to show in the graph, at 1,000 records a second.
 
-The clock starts when a record is handed to the producer, so graphfeed's figure includes its Kafka transaction.
+Topic to graph starts when a reader of committed messages gets the record. Source to graph starts when the record is
+handed to the producer, so graphfeed's figure includes its Kafka transaction, and the script has none.
 """
 
 import io
@@ -12,7 +13,7 @@ from datetime import datetime
 from itertools import islice
 
 import fastavro
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 import graphfeed
 from benchmarks import script
@@ -60,19 +61,39 @@ def feed_script(side, ticks):
     kafka.flush()
 
 
-def watch(bench, side, feed, command):
-    sent, delays, consumer = {}, [], start(*command)
+def listen(topic, sent, readable, done):
+    """Notes when each record that is watched for can be read from the topic."""
+    settings = {"group.id": "listener", "enable.auto.commit": False, "isolation.level": "read_committed"}
+    kafka = Consumer({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"], "log_level": 0} | settings)
+    while not (found := kafka.list_topics().topics.get(topic)) or not found.partitions:
+        time.sleep(0.1)
+    kafka.assign([TopicPartition(topic, number, 0) for number in found.partitions])
+    while not done.is_set():
+        if (message := kafka.poll(0.1)) is not None and not message.error() and (id := message.key().decode()) in sent:
+            readable[id] = time.perf_counter()
+    kafka.close()
+
+
+def watch(bench, side, topic, feed, command):
+    """The percentiles of the delay, by where it starts."""
+    sent, readable, shown, done, consumer = {}, {}, {}, threading.Event(), start(*command)
     feeder = threading.Thread(target=feed, args=(side, paced(bench, sent)))
+    listener = threading.Thread(target=listen, args=(topic, sent, readable, done))
     feeder.start()
+    listener.start()
     statement = f"UNWIND $ids AS id MATCH (n:Article{side.suffix} {{id: id}}) RETURN collect(id)"
     with bench.sandbox.driver.session(database="neo4j") as session:
-        while (feeder.is_alive() or sent) and consumer.poll() is None:
-            time.sleep(0.01)
-            for id in session.run(statement, ids=list(sent)).single()[0] if sent else ():
-                delays.append(time.perf_counter() - sent.pop(id))
+        while (feeder.is_alive() or len(shown) < len(sent)) and consumer.poll() is None:
+            time.sleep(0.005)
+            if awaited := [id for id in list(sent) if id not in shown]:
+                found = session.run(statement, ids=awaited).single()[0]
+                shown |= dict.fromkeys(found, time.perf_counter())
     consumer.terminate()
     consumer.wait()
-    return statistics.quantiles(delays, n=100)
+    done.set()
+    listener.join()
+    starts = {"topic": readable, "source": sent}
+    return {name: statistics.quantiles([shown[id] - at[id] for id in sent], n=100) for name, at in starts.items()}
 
 
 def latency(bench):
@@ -80,10 +101,17 @@ def latency(bench):
         ours, theirs = Graphfeed(bench, "news", 0), Script(bench, "news", 10**9)
         ours.read_from("http://127.0.0.1/unused")
         runs = [
-            (ours, feed_graphfeed, ours.command("consume")),
-            (theirs, feed_script, theirs.consuming("--linger", 0.005)),
+            (ours, f"{ours.name}.records", feed_graphfeed, ours.command("consume")),
+            (theirs, theirs.name, feed_script, theirs.consuming("--linger", 0.005)),
         ]
-        for side, feed, command in runs:
-            cuts = watch(bench, side, feed, command)
-            bench.time("news: p99 delay at 1,000 records/s", side.ours, cuts[98], target=1)
-            bench.time("news: median delay at 1,000 records/s", side.ours, cuts[49], target=1)
+        for side, *run in runs:
+            cuts = watch(bench, side, *run)
+            bench.time("news: topic to graph, p99 at 1,000/s", side.ours, cuts["topic"][98], target=1)
+            bench.note(
+                f"Delay at 1,000 records a second, {'graphfeed' if side.ours else 'the script'}: "
+                + "; ".join(
+                    f"from the {name}, median {each[49] * 1000:.0f} ms and p99 {each[98] * 1000:.0f} ms"
+                    for name, each in cuts.items()
+                )
+                + "."
+            )
