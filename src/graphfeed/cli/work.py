@@ -19,7 +19,6 @@ from graphfeed.graph.graphs import takes_one_writer
 from graphfeed.graph.only import check_only
 from graphfeed.project.base import seconds
 from graphfeed.project.project import Project
-from graphfeed.running.child import tune_interpreter
 from graphfeed.running.jobs import Job
 from graphfeed.running.launcher import Launcher
 from graphfeed.running.supervisor import Supervisor, Worker
@@ -155,7 +154,6 @@ def _on_signal(stop: threading.Event) -> threading.Event:
 
 
 def _in_this_process(project: Project, workers: list[Worker], stop: threading.Event) -> None:
-    tune_interpreter()
     for worker in workers:
         try:
             worker.job.perform(project, stop, worker.current)

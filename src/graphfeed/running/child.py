@@ -1,10 +1,8 @@
 """What runs in a job's process."""
 
-import gc
 import logging
 import os
 import signal
-import sys
 import threading
 import traceback
 from collections.abc import Mapping
@@ -33,12 +31,6 @@ class Crash(GraphfeedError):
             return cls(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
         frames = "".join(traceback.format_tb(error.__traceback__))
         return cls(f"unexpected {type(error).__name__}; please report it with these lines\n{frames.rstrip()}")
-
-
-def tune_interpreter() -> None:
-    """Batches make many objects and few cycles, and threads that wait on servers should get their turn soon."""
-    gc.set_threshold(100_000, 10, 10)
-    sys.setswitchinterval(0.001)
 
 
 class _Reporter(logging.Handler):
@@ -93,7 +85,6 @@ def work(
     stop = threading.Event()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    tune_interpreter()
     reporter = _Reporter(pipe, stop)
     logger = logging.getLogger("graphfeed")
     logger.handlers, logger.propagate = [reporter], False

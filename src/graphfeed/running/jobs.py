@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from graphfeed.graph.changes import Only
 from graphfeed.project.project import Project
+from graphfeed.running.tuning import tuned
 from graphfeed.tally import Tally
 
 
@@ -25,6 +26,7 @@ class Job:
     def __str__(self) -> str:
         return f"{self.kind} {self.name}" + f" #{self.worker}" * bool(self.worker)
 
+    @tuned
     def perform(
         self,
         project: Project,
