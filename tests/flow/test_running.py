@@ -10,6 +10,7 @@ import sys
 
 import psutil
 
+from graphfeed.kafka.cluster import Cluster
 from tests.support import ARTICLES, article, wait_for
 
 COUNT = "MATCH (a:Article) RETURN count(a)"
@@ -110,3 +111,37 @@ def test_the_plug_in_gives_each_test_its_own_topics_and_a_clean_graph(site, grap
     assert other.query("MATCH (n) RETURN n") == []
     assert other.run(other.project(site.folder)).counts["created"] == 1
     other.close()
+
+
+def test_each_process_imports_the_projects_code_itself(site):
+    """A connection that a module opens must not be shared by way of a fork."""
+    code = """
+        import os
+        IMPORTED_BY = os.getpid()
+        def read():
+            yield {"id": "1", "own": IMPORTED_BY == os.getpid()}
+    """
+    site.write("feed.py", code)
+    site.producer("articles", "python: feed:read\nkey: id\nfields: {id: string, own: bool}")
+    site.consumer("news", "map: {articles: {node: Article, set: [own]}}")
+    site.command("run", "--once")
+    assert site.column("MATCH (a:Article) RETURN a.own") == [True]
+
+
+def test_a_project_that_fails_its_check_starts_no_job(site):
+    site.news(consumer="map: {articles: {node: Article, set: [titel]}}").records([article(1)])
+    assert 'did you mean "title"' in site.command("run", "--once", status=2).stderr
+    assert Cluster(site.project).layout(site.project.topic("articles")) is None
+
+
+def test_a_command_that_has_threads_runs_its_jobs_in_clean_processes(site):
+    site.news().records([article(1)])
+    code = """
+        import os, threading
+        os.register_at_fork(before=lambda: print("forked", flush=True))
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    """
+    run = site.start("run", "--once", code=code)
+    assert run.wait(90) == 0
+    assert "forked" not in run.output()
+    assert site.column(COUNT) == [1]

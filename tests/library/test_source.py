@@ -1,6 +1,7 @@
 """Python sources and models, with no server."""
 
 import threading
+import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -153,3 +154,13 @@ def test_a_module_that_another_hides_is_refused(offline):
     offline.write("json.py", "def loads():\n    yield {}")
     offline.producer("things", "key: id\nfields: {id: string}\npython: json:loads")
     assert "things.yaml:3: cannot load json:loads" in offline.command("check", status=2, PYTHONSAFEPATH="1").stderr
+
+
+def test_a_source_that_waits_has_its_records_sent_at_the_next_position():
+    def trickle():
+        time.sleep(0.01)
+        yield from ({"id": "a"}, {"id": "b"}, Position(1))
+        raise AssertionError("the source was asked for more before its records were handed on")
+
+    batch = next(read(trickle).batches)
+    assert (len(batch.rows), batch.position) == (2, {"cursor": 1})
