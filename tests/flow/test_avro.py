@@ -6,6 +6,7 @@ import fastavro
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from graphfeed.avro import columns
 from graphfeed.avro.codec import Decoder, Encoder, single_object_prefix
 from graphfeed.avro.schema import schema_of, without_annotations
 from graphfeed.project.contract import Contract
@@ -52,3 +53,9 @@ def test_any_records_are_written_as_fastavro_writes_them_and_read_back(fields, d
         fastavro.schemaless_writer(expected, without_annotations(schema), each)
         assert value == prefix + expected.getvalue()
     assert Decoder(schema, lambda _: schema).decode(values) == records
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(st.lists(LONGS | st.integers(-200, 200) | st.integers(0, 62).map((1).__lshift__), min_size=1, max_size=8))
+def test_a_long_column_of_numbers_is_written_as_a_short_one(numbers):
+    assert columns.longs(numbers * 200) == columns.longs(numbers) * 200

@@ -31,7 +31,7 @@ MESSAGE_BYTES = limits.RECORD_BYTES + limits.MIB
 
 _CONNECT_SECONDS = 8
 _SETTINGS_CURE = "check the KAFKA_ variables, and `kafka:` in graphfeed.yaml"
-_PRODUCER = {"compression.type": "lz4", "linger.ms": 20, "batch.size": 256 * 1024, "message.max.bytes": MESSAGE_BYTES}
+_PRODUCER = {"compression.type": "lz4", "linger.ms": 80, "batch.size": 256 * 1024, "message.max.bytes": MESSAGE_BYTES}
 _CONSUMER = {
     "session.timeout.ms": SESSION_MS,
     "heartbeat.interval.ms": 500,

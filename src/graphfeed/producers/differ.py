@@ -1,9 +1,11 @@
 """Decides what to send: new, changed, deleted and newly rejected records, and never an older version."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import compress, count, repeat
+from typing import Any
 
 from graphfeed.avro.codec import Encoder
 from graphfeed.kafka.envelope import FORMAT, REJECT_SUFFIX, Envelope, Event, Version, pack
@@ -47,7 +49,7 @@ class Differ:
         return self._held is not None
 
     def diff(self, batch: Batch) -> Parcel:
-        parcel, stamp = Parcel(), self._next_stamp()
+        parcel, stamp = Parcel(rows=len(batch.rows)), self._next_stamp()
         if not batch.rows:
             return parcel
         keys, unreadable, unusable = self._reading.keys(batch.rows)
@@ -58,16 +60,19 @@ class Differ:
                 self._rejects.keyless(parcel, index, batch.rows[index], place, batch.broken.get(index, reason), stamp)
         contents = self._reading.hashes(batch)
         usable = [index for index in range(len(keys)) if index not in keyless] if keyless else range(len(keys))
-        last = {keys[index]: index for index in usable}
-        unchanged, known = self._ledger.meet({key: contents[index] for key, index in last.items()})
+        last = {keys[index]: contents[index] for index in usable} if keyless else dict(zip(keys, contents, strict=True))
+        unchanged, known = self._ledger.meet(last)
         repeated = {key for key, each in known.items() if each.repeated}
+        chosen: Iterable[int] = usable
         if len(last) < len(usable):
-            repeated.update(keys[index] for index in usable if contents[index] != contents[last[keys[index]]])
+            repeated.update(keys[index] for index in usable if contents[index] != last[keys[index]])
+            chosen = {keys[index]: index for index in usable}.values()
         if repeated:
             self._held = self._held or Newest(self._reading)
             self._held.add(part(batch, [index for index in usable if keys[index] in repeated]))
-        skipped = unchanged | repeated
-        self._send(parcel, batch, [index for key, index in last.items() if key not in skipped], keys, contents, known)
+        if skipped := unchanged | repeated:
+            chosen = [index for index in chosen if keys[index] not in skipped]
+        self._send(parcel, batch, list(chosen), keys, contents, known)
         return parcel
 
     def release(self, doubtful: Callable[[str], bool] = lambda _: False) -> Iterator[Parcel]:
@@ -105,7 +110,7 @@ class Differ:
             self.counts["deleted"] += each.live
             if each.is_rejected:
                 self._rejects.close(parcel, each.key)
-        self._ledger.note_good([(each.key, -1, each.version, False, False) for each in missing], stamp)
+        self._ledger.note_good([(each.key, -1, each.version) for each in missing], stamp, False, False)
         return parcel
 
     def _next_stamp(self) -> int:
@@ -125,21 +130,27 @@ class Differ:
         if not chosen:
             return
         stamp = self.stamp = self._next_stamp()
-        some = batch if len(chosen) == len(keys) and chosen == sorted(chosen) else part(batch, chosen)
-        columns, versions, deleted, reasons = self._reading.typed(some)
-        values = self._encoder.encode(columns)
+        if chosen != list(range(len(keys))):
+            batch, keys, contents = part(batch, chosen), [keys[at] for at in chosen], [contents[at] for at in chosen]
+        columns, versions, deleted, reasons = self._reading.typed(batch)
+        values: list[Any] = self._encoder.encode(columns)
         parcel.size += sum(sizes := list(map(len, values)))
         if max(sizes) > self._largest:
             over = {at: size for at, size in enumerate(sizes) if size > self._largest and at not in deleted}
             reasons |= {
                 at: f"the record takes {n:,} bytes, over the limit of {self._largest:,}" for at, n in over.items()
             }
-        good, origin, send = [], batch.origin, parcel.messages.append
-        deletes = 0
-        for at, (index, version, value, mark) in enumerate(zip(chosen, versions, values, some.marks, strict=True)):
-            key, content, place = keys[index], contents[index], f"{origin}{mark}"
-            again, last = repeated, known.get(key)
-            if last is not None:
+        origin = batch.origin
+        places = [f"{origin}{mark}" for mark in batch.marks]
+        # Most rows are good records of new keys. Only the others are looked at one by one, and taken out of `plain`.
+        plain, others = [True] * len(keys), defaultdict(list)
+        special = {*deleted, *reasons, *compress(count(), map(known.__contains__, keys) if known else ())}
+        if LOWEST in versions:
+            special.update(at for at, version in enumerate(versions) if version == LOWEST)
+        for at in sorted(special):
+            plain[at] = False
+            key, version, place, again = keys[at], versions[at], places[at], repeated
+            if (last := known.get(key)) is not None:
                 version = last.version if version is None else version
                 if _is_older(version, last, place) or (only_newer and version == last.version):
                     continue
@@ -147,25 +158,31 @@ class Differ:
             if version == LOWEST:
                 version = None
             if at in reasons:
-                row = None if at in some.broken else some.rows[at]
-                self._rejects.keyed(parcel, index, key, row, place, reasons[at], stamp)
-                envelope = Envelope(FORMAT, Event.REJECT, stamp, content, version, place, again)
-                send((key + REJECT_SUFFIX, None, pack(envelope)))
+                row = None if at in batch.broken else batch.rows[at]
+                self._rejects.keyed(parcel, chosen[at], key, row, place, reasons[at], stamp)
+                envelope = Envelope(FORMAT, Event.REJECT, stamp, contents[at], version, place, again)
+                parcel.messages.append((key + REJECT_SUFFIX, None, pack(envelope)))
                 self._ledger.note_rejected(key, envelope)
                 continue
             live = at not in deleted
-            event = _UPSERT if live else _DELETE
-            send((key, value if live else None, pack(Envelope(FORMAT, event, stamp, content, version, place, again))))
-            good.append((key, content, version, live, again))
-            deletes += not live
+            others[live, again].append((key, values[at] if live else None, contents[at], version, place))
             self.added += live and (last is None or not last.live)
             if last is not None and last.is_rejected:
                 self._rejects.close(parcel, key)
-        self._ledger.note_good(good, stamp)
-        self.counts.update(sent=len(good) - deletes, deleted=deletes)
+        good: list[Sequence[Any]] = [keys, values, contents, versions, places]
+        self.added += len(keys) - len(special)
+        self._add(parcel, [list(compress(column, plain)) for column in good] if special else good, True, repeated)
+        for (live, again), rows in others.items():
+            self._add(parcel, list(zip(*rows, strict=True)), live, again)
 
-
-_UPSERT, _DELETE = Event.UPSERT, Event.DELETE
+    def _add(self, parcel: Parcel, good: list[Sequence[Any]], live: bool, repeated: bool) -> None:
+        """Upserts or deletes of distinct keys."""
+        keys, values, contents, versions, places = good
+        head: list[Iterable[Any]] = [repeat(FORMAT), repeat(int(Event.UPSERT if live else Event.DELETE))]
+        envelopes = map(Envelope, *head, repeat(self.stamp), contents, versions, places, repeat(repeated))
+        parcel.messages += zip(keys, values, map(pack, envelopes), strict=True)
+        self._ledger.note_good(zip(keys, contents, versions, strict=True), self.stamp, live, repeated)
+        self.counts["sent" if live else "deleted"] += len(keys)
 
 
 def _is_older(version: Version, last: Known, place: str) -> bool:

@@ -4,11 +4,11 @@ import logging
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -23,10 +23,8 @@ from graphfeed.kafka.topics import Topic
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
-
-class Known(msgspec.Struct, gc=False):
+class Known(msgspec.Struct, array_like=True, gc=False):
     key: str
     content: int = -1
     """The hash of its latest content, good or rejected."""
@@ -53,41 +51,50 @@ def origin_of(place: str) -> str:
     return found[1] if found else ""
 
 
-def _known(row: Sequence[Any]) -> Known:
-    key, content, version, stamp, live, repeated, rejected, refused, origin, again = row
-    return Known(key, content, version, stamp, bool(live), bool(repeated), rejected, refused, origin, bool(again))
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
-def _chunks(rows: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+def _exact(version: Version) -> int | str | None:
+    """A float is stored as text, since SQLite rounds one that it writes as JSON."""
+    return repr(version) if isinstance(version, float) else version
 
 
-def _slots(rows: Sequence[object], slot: str) -> str:
-    return ",".join([slot] * len(rows))
+def _padded(count: int) -> int:
+    """A few sizes of statement serve all counts of rows, so each is compiled once."""
+    return 1 << (count - 1).bit_length() if count < _STEP else -(-count // _STEP) * _STEP
 
 
-_FORMAT = 1
-_ROWS_AT_ONCE = 1000
+_decode_known = msgspec.json.Decoder(list[Known], strict=False).decode
+
+_FORMAT = 2
+_ROWS_AT_ONCE = 1024
+_STEP = 64
 _TABLES = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA cache_size = -16000;
 CREATE TABLE IF NOT EXISTS sent (
     key TEXT PRIMARY KEY, content, version, stamp DEFAULT 0, live DEFAULT 0, repeated,
-    rejected DEFAULT 0, rejected_version, rejected_in, seen, again
+    rejected DEFAULT 0, rejected_version, rejected_in DEFAULT '', seen, again DEFAULT 0
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS synced (only INTEGER PRIMARY KEY, stamp, offsets);
 """
-_KNOWN = "key, content, version, stamp, live, repeated, rejected, rejected_version, rejected_in"
-_MEET = "UPDATE sent SET again = seen = ?1, seen = ?1 WHERE key IN ({slots})"
-_UNCHANGED = """
-SELECT json_group_array(key) FROM (VALUES {slots}) CROSS JOIN sent ON key = column1
-WHERE content = column2 AND NOT repeated
+# Rows come back as one JSON text, since Python gives up the interpreter lock for each row that it fetches.
+_KNOWN = """json_group_array(json_array(
+    sent.key, content, json(version), stamp, live, repeated, rejected, json(rejected_version), rejected_in, {again}
+))"""
+_SAME = "content = value AND NOT repeated"
+_COMPARE = f"""
+SELECT json_group_array(sent.key) FILTER (WHERE {_SAME}),
+    {_KNOWN.format(again="seen = ?1")} FILTER (WHERE NOT ({_SAME}))
+FROM json_each(?2) AS listed CROSS JOIN sent ON sent.key = listed.key
 """
-_FIND = f"SELECT {_KNOWN}, again AND seen = ?1 FROM sent WHERE key IN ({{slots}})"
+_MEET = "UPDATE sent SET again = seen = ?1, seen = ?1 WHERE key IN (SELECT key FROM json_each(?2))"
+_FIND = f"SELECT {_KNOWN.format(again='again AND seen = ?1')} FROM sent WHERE key IN (SELECT value FROM json_each(?2))"
 _GOOD = """
-INSERT INTO sent (stamp, seen, key, content, version, live, repeated)
-SELECT ?1, ?2, * FROM (VALUES {slots}) WHERE true
+INSERT INTO sent (stamp, seen, live, repeated, key, content, version)
+SELECT ?1, ?2, ?3, ?4, * FROM (VALUES {slots}) WHERE true
 ON CONFLICT DO UPDATE SET
     version = excluded.version, stamp = excluded.stamp, live = excluded.live, repeated = excluded.repeated,
     content = iif(rejected > excluded.stamp, content, excluded.content)
@@ -100,9 +107,10 @@ ON CONFLICT DO UPDATE SET
     repeated = excluded.repeated, content = iif(stamp > excluded.rejected, content, excluded.content)
 WHERE excluded.rejected > rejected
 """
-_MISSING = (
-    f"SELECT {_KNOWN}, 0 FROM sent WHERE key > ? AND seen != ? AND (live OR rejected > stamp) ORDER BY key LIMIT ?"
-)
+_MISSING = f"""
+SELECT {_KNOWN.format(again=0)}, max(key)
+FROM (SELECT * FROM sent WHERE key > ? AND seen != ? AND (live OR rejected > stamp) ORDER BY key LIMIT ?) AS sent
+"""
 
 
 class Ledger:
@@ -133,30 +141,30 @@ class Ledger:
 
     def meet(self, contents: dict[str, int]) -> tuple[set[str], dict[str, Known]]:
         """Mark keys as listed by the current read. Returns those that need nothing, and what is known of others."""
-        unchanged: set[str] = set()
-        others: list[str] = []
-        for some in _chunks(list(contents.items())):
-            keys = [key for key, _ in some]
-            if met := self._db.execute(_MEET.format(slots=_slots(keys, "?")), [self.read, *keys]).rowcount:
-                # One row comes back for all, since Python gives up the interpreter lock for each.
-                statement = _UNCHANGED.format(slots=_slots(some, "(?,?)"))
-                same = msgspec.json.decode(self._db.execute(statement, [*chain.from_iterable(some)]).fetchone()[0])
-                unchanged.update(same)
-                others += [key for key in keys if key not in unchanged] if met > len(same) else ()
-        return unchanged, self.find(others)
+        arguments = self.read, _json(contents)
+        same, others = self._db.execute(_COMPARE, arguments).fetchone()
+        unchanged, known = set(msgspec.json.decode(same)), {each.key: each for each in _decode_known(others)}
+        if unchanged or known:
+            self._db.execute(_MEET, arguments)
+        return unchanged, known
 
     def find(self, keys: list[str]) -> dict[str, Known]:
-        statements = ((_FIND.format(slots=_slots(some, "?")), [self.read, *some]) for some in _chunks(keys))
-        return {row[0]: _known(row) for statement in statements for row in self._db.execute(*statement)}
+        (found,) = self._db.execute(_FIND, (self.read, _json(keys))).fetchone()
+        return {each.key: each for each in _decode_known(found)}
 
-    def note_good(self, rows: Sequence[tuple[str, int, Version, bool, bool]], stamp: int) -> None:
-        """Each row: key, content, version, live, repeated."""
-        for some in _chunks(rows):
-            statement = _GOOD.format(slots=_slots(some, "(?,?,?,?,?)"))
-            self._db.execute(statement, [stamp, self.read, *chain.from_iterable(some)])
+    def note_good(self, rows: Iterable[tuple[str, int, Version]], stamp: int, live: bool, repeated: bool) -> None:
+        """Each row: key, content, version."""
+        rows = iter(rows)
+        while cells := list[Any](chain.from_iterable(islice(rows, _ROWS_AT_ONCE))):
+            if float in set(map(type, cells[2::3])):
+                cells[2::3] = map(_exact, cells[2::3])
+            size = _padded(len(cells) // 3)
+            cells += cells[-3:] * (size - len(cells) // 3)  # To note a row again changes nothing.
+            statement = _GOOD.format(slots=",".join(["(?,?,?)"] * size))
+            self._db.execute(statement, [stamp, self.read, live, repeated, *cells])
 
     def note_rejected(self, key: str, sent: Envelope) -> None:
-        row = key, sent.content, sent.stamp, sent.version, origin_of(sent.place), sent.repeated, self.read
+        row = key, sent.content, sent.stamp, _exact(sent.version), origin_of(sent.place), sent.repeated, self.read
         self._db.execute(_REJECTED, row)
 
     def count_live(self) -> tuple[int, int]:
@@ -166,10 +174,11 @@ class Ledger:
 
     def missing(self) -> Iterator[list[Known]]:
         """The live or rejected records that the current read has not listed."""
-        after = ""
-        while rows := self._db.execute(_MISSING, (after, self.read, _ROWS_AT_ONCE)).fetchall():
-            after = rows[-1][0]
-            yield list(map(_known, rows))
+        after: str | None = ""
+        while after is not None:
+            found, after = self._db.execute(_MISSING, (after, self.read, _ROWS_AT_ONCE)).fetchone()
+            if after is not None:
+                yield _decode_known(found)
 
     def _claim(self, name: str) -> Path:
         """The first file that no other process holds: a fenced copy may still have one."""
@@ -194,8 +203,7 @@ class Ledger:
             self.save(stamp, self._catch_up(dict(msgspec.json.decode(synced[1])) if usable else {}))
 
     def _connect(self, file: Path) -> Any:
-        # Each statement's text differs with its number of rows, so a cache of them would only hold memory.
-        self._db = self._held.enter_context(closing(sqlite3.connect(file, cached_statements=8)))
+        self._db = self._held.enter_context(closing(sqlite3.connect(file)))
         self._db.executescript(_TABLES)
         return self._db.execute("SELECT stamp, offsets FROM synced").fetchone()
 
@@ -212,9 +220,8 @@ class Ledger:
                     if sent.event == Event.REJECT:
                         self.note_rejected(key.removesuffix(REJECT_SUFFIX), sent)
                     else:
-                        good[sent.stamp].append(
-                            (key, sent.content, sent.version, sent.event == Event.UPSERT, sent.repeated)
-                        )
-            for stamp, rows in good.items():
-                self.note_good(rows, stamp)
+                        kind = sent.stamp, sent.event == Event.UPSERT, sent.repeated
+                        good[kind].append((key, sent.content, sent.version))
+            for kind, rows in good.items():
+                self.note_good(rows, *kind)
         return ends

@@ -2,8 +2,10 @@
 
 import copy
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 from confluent_kafka import KafkaException
@@ -16,8 +18,12 @@ from graphfeed.kafka.state import ProducerState, entries
 from graphfeed.kafka.topics import letters_topic, state_topic
 
 _WAITING_BYTES = 8 * limits.MIB
+_TRANSACTION_BYTES = 16 * limits.MIB
 _MESSAGE_OVERHEAD = 400
+_ROW_SECONDS = 50e-6
+_OPEN_SECONDS = 0.4
 _HEARTBEAT_SECONDS = 5
+_ANY_PARTITION, _NOW = -1, 0
 
 
 @dataclass
@@ -27,6 +33,8 @@ class Parcel:
     letters: dict[str, Letter | None] = field(default_factory=dict)
     schemas: dict[str, bytes] = field(default_factory=dict)
     size: int = 0
+    rows: int = 0
+    """How many rows were read to make it."""
 
     def __bool__(self) -> bool:
         return bool(self.messages or self.letters or self.schemas)
@@ -49,7 +57,7 @@ class Outbox:
         self._waiting: list[Parcel] = []
         self._state: ProducerState | None = None
         self._stored: dict[str, bytes] = {}
-        self._busy = self._closed = False
+        self._busy = self._closed = self._awaited = False
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, name="outbox", daemon=True)
         self._thread.start()
@@ -73,7 +81,10 @@ class Outbox:
     def drain(self) -> None:
         """Block until Kafka has committed everything."""
         with self._change:
+            self._awaited = True
+            self._change.notify_all()
             self._change.wait_for(lambda: self._error or not (self._waiting or self._busy))
+            self._awaited = False
         self.check()
 
     def check(self) -> None:
@@ -99,21 +110,41 @@ class Outbox:
             self._kafka.abort_transaction(TIMEOUT)
 
     def _commit(self, parcels: list[Parcel], state: ProducerState) -> None:
-        kafka, topic = self._kafka, self._topic
+        """A transaction costs the broker as much as thousands of records, so it stays open while rows pour in.
+
+        Each row read extends it by a little. A trickle is thus committed at once, as is all that somebody waits for.
+        """
+        kafka = self._kafka
         kafka.begin_transaction()
-        for parcel in parcels:
-            for key, schema in parcel.schemas.items():
-                kafka.produce(state_topic(self._project), schema, key)
-            for key, value, envelope in parcel.messages:
-                kafka.produce(topic, value, key, headers=[(HEADER, envelope)])
-            for key, letter in parcel.letters.items():
-                kafka.produce(letters_topic(self._project), msgspec.json.encode(letter) if letter else None, key)
+        began, size, rows = time.monotonic(), 0, 0
+        while parcels:
+            for parcel in parcels:
+                self._produce(parcel)
+                size, rows = size + parcel.size, rows + parcel.rows
+            left = began + min(rows * _ROW_SECONDS, _OPEN_SECONDS) - time.monotonic()
+            if left <= 0 or size >= _TRANSACTION_BYTES:
+                break
+            with self._change:
+                self._change.wait_for(lambda: self._waiting or self._awaited or self._closed, left)
+                parcels, state, self._waiting = self._waiting, self._state or state, []
+                self._change.notify_all()
         current = entries(self._producer, state)
         for key, value in current.items():
             if key.startswith("producer/") or value != self._stored.get(key):
                 kafka.produce(state_topic(self._project), value, key)
         kafka.commit_transaction(TIMEOUT)
         self._stored = current
+
+    def _produce(self, parcel: Parcel) -> None:
+        produce: Any = self._kafka.produce
+        topic = self._topic
+        for key, schema in parcel.schemas.items():
+            produce(state_topic(self._project), schema, key)
+        for key, value, envelope in parcel.messages:
+            # To name `headers` would cost half as much again.
+            produce(topic, value, key, _ANY_PARTITION, None, None, _NOW, [(HEADER, envelope)])
+        for key, letter in parcel.letters.items():
+            produce(letters_topic(self._project), msgspec.json.encode(letter) if letter else None, key)
 
     def _run(self) -> None:
         """Whatever gathers during one commit goes into the next. An idle commit shows whether this copy is fenced."""

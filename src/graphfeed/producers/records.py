@@ -47,8 +47,7 @@ class Reading:
 
     def keys(self, rows: list[Row]) -> tuple[list[str], dict[int, str], dict[int, str]]:
         """Each row's key; why some keys cannot be read; why others, though read, cannot be used."""
-        raw = zip(*([row[index] for row in rows] for index in self._key), strict=True)
-        columns, unreadable = self._key_typer.columns(list(raw))
+        columns, unreadable = self._key_typer.convert([[row[index] for row in rows] for index in self._key])
         keys = key_texts(columns)
         unusable = {}
         if max(map(len, keys)) * 4 > limits.KEY_BYTES or "\0" in "".join(keys):

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from functools import partial
 from itertools import accumulate, chain
@@ -122,7 +122,9 @@ def _objects(name: str, fields: dict[str, Field], zone: str) -> Convert:
     no_object = f'field "{name}": expected an object; check its `path` and `many`'
 
     def convert(cells: Sequence[Any]) -> Typed:
-        places = [index for index, cell in enumerate(cells) if type(cell) in (list, tuple) and len(cell) == width]
+        places: Sequence[int] = range(len(cells))
+        if not (set(map(type, cells)) <= {list, tuple} and set(map(len, cells)) == {width}):
+            places = [index for index, cell in enumerate(cells) if type(cell) in (list, tuple) and len(cell) == width]
         rows = cells if len(places) == len(cells) else [cells[index] for index in places]
         columns, inner_faults = _table(parts, rows)
         objects: list[Any] = [{names[0]: value} for value in columns[0]]
@@ -153,7 +155,7 @@ def _lists(items: Convert, separator: str | None) -> Convert:
         flat, item_faults = items(list(chain.from_iterable(cells)))
         ends = list(accumulate(map(len, cells)))
         column = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        if None in flat:
+        if not all(flat) and None in flat:
             column = [[item for item in cell if item is not None] for cell in column]
         faults: dict[int, str] = {}
         for item, fault in item_faults.items():
@@ -187,10 +189,12 @@ def _field(name: str, field: Field, zone: str, is_key: bool = False) -> Convert:
 
 
 def _table(parts: list[Convert], rows: Sequence[Row]) -> tuple[list[list[Any]], dict[int, str]]:
-    if not rows:
-        return [[] for _ in parts], {}
+    return _columns(parts, zip(*rows, strict=True)) if rows else ([[] for _ in parts], {})
+
+
+def _columns(parts: list[Convert], untyped: Iterable[Sequence[Any]]) -> tuple[list[list[Any]], dict[int, str]]:
     columns, faults = [], dict[int, str]()
-    for convert, cells in zip(parts, zip(*rows, strict=True), strict=True):
+    for convert, cells in zip(parts, untyped, strict=True):
         column, failed = convert(cells)
         columns.append(column)
         if failed:
@@ -213,3 +217,7 @@ class Typer:
     def columns(self, rows: list[Row]) -> tuple[list[list[Any]], dict[int, str]]:
         """One column a field, and why each rejected row, by index, was. A failed cell is None, or an empty list."""
         return _table(self._parts, rows)
+
+    def convert(self, untyped: Iterable[Sequence[Any]]) -> tuple[list[list[Any]], dict[int, str]]:
+        """As `columns`, from one untyped column a field."""
+        return _columns(self._parts, untyped)

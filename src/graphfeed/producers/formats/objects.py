@@ -112,6 +112,8 @@ def _objects(fields: dict[str, Field], at: Location) -> Column:
     needs_keys = all(keys_of(field.path or name) for name, field in fields.items())
 
     def objects(values: list[Any]) -> list[Any]:
+        if set(map(type, values)) == {dict}:
+            return rows(values)
         if not needs_keys:
             return [None if value is None else row for value, row in zip(values, rows(values), strict=True)]
         # What is no object stays in a shape that is no row, so that typing rejects it.
