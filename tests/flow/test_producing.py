@@ -94,17 +94,18 @@ def test_a_producer_killed_inside_a_transaction_sends_nothing_twice(site):
     site.news().records(articles(range(30_000)))
     die_before_a_later_commit = """
         import os
-        from graphfeed.producers.outbox import Outbox
-        commit, sent = Outbox._commit, []
-        def dying(outbox, parcels, state):
-            if any(parcel.messages for parcel in parcels) and sent:
-                outbox._kafka.begin_transaction()
-                outbox._kafka.produce(outbox._topic, None, "never committed")
+        from graphfeed.producers import outbox as module
+        commit, produce, sent, committed = module.Outbox._commit, module.Outbox._produce, [], []
+        def committing(outbox, parcels, state):
+            commit(outbox, parcels, state)
+            committed.extend(sent)
+        def dying(outbox, parcel):
+            produce(outbox, parcel)
+            sent.extend(parcel.messages)
+            if parcel.messages and committed:
                 outbox._kafka.flush()
                 os.kill(os.getpid(), 9)
-            commit(outbox, parcels, state)
-            sent.extend(parcel for parcel in parcels if parcel.messages)
-        Outbox._commit = dying
+        module.Outbox._commit, module.Outbox._produce, module._TRANSACTION_BYTES = committing, dying, 1
     """
     assert site.start("produce", "--once", code=die_before_a_later_commit).wait(90) == -signal.SIGKILL
     assert 0 < site.produce()["sent"] < 30_000

@@ -48,7 +48,7 @@ def _many_varints(values: Sequence[int]) -> list[str]:
     import numpy as np
 
     signed = np.fromiter(values, np.int64, len(values))
-    rest = ((signed << 1) ^ (signed >> 63)).view(np.uint64)
+    rest: Any = ((signed << 1) ^ (signed >> 63)).view(np.uint64)
     width = max(1, -(-int(rest.max()).bit_length() // 7))
     codes = np.empty((len(values), width), np.uint32)
     for place in range(width):

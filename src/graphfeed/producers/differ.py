@@ -28,7 +28,7 @@ class Differ:
     def __init__(
         self, reading: Reading, encoder: Encoder, ledger: Ledger, rejects: Rejects, stamp: int, largest: int
     ) -> None:
-        self._reading, self._encoder, self._ledger, self._rejects = reading, encoder, ledger, rejects
+        self.reading, self._encoder, self._ledger, self._rejects = reading, encoder, ledger, rejects
         self._largest = largest
         self._held: Newest | None = None
         self.stamp = stamp
@@ -52,13 +52,12 @@ class Differ:
         parcel, stamp = Parcel(rows=len(batch.rows)), self._next_stamp()
         if not batch.rows:
             return parcel
-        keys, unreadable, unusable = self._reading.keys(batch.rows)
+        keys, contents, unreadable, unusable = self.reading.identity(batch)
         self.unreadable += len(unreadable)
         if keyless := unreadable | unusable:
             for index, reason in keyless.items():
                 place = f"{batch.origin}{batch.marks[index]}"
                 self._rejects.keyless(parcel, index, batch.rows[index], place, batch.broken.get(index, reason), stamp)
-        contents = self._reading.hashes(batch)
         usable = [index for index in range(len(keys)) if index not in keyless] if keyless else range(len(keys))
         last = {keys[index]: contents[index] for index in usable} if keyless else dict(zip(keys, contents, strict=True))
         unchanged, known = self._ledger.meet(last)
@@ -68,7 +67,7 @@ class Differ:
             repeated.update(keys[index] for index in usable if contents[index] != last[keys[index]])
             chosen = {keys[index]: index for index in usable}.values()
         if repeated:
-            self._held = self._held or Newest(self._reading)
+            self._held = self._held or Newest(self.reading)
             self._held.add(part(batch, [index for index in usable if keys[index] in repeated]))
         if skipped := unchanged | repeated:
             chosen = [index for index in chosen if keys[index] not in skipped]
@@ -85,7 +84,7 @@ class Differ:
             return
         with closing(held):
             for batch in held.batches():
-                parcel, keys, contents = Parcel(), self._reading.keys(batch.rows)[0], self._reading.hashes(batch)
+                parcel, keys, contents = Parcel(), self.reading.keys(batch.rows)[0], self.reading.hashes(batch)
                 known = self._ledger.find(keys)
                 chosen = [index for index, key in enumerate(keys) if known.get(key, _NEW).content != contents[index]]
                 self._send(
@@ -95,10 +94,10 @@ class Differ:
 
     def resend(self, batch: Batch, rejected_at: int) -> Parcel:
         """Send a record that was rejected, unless a later message has its key."""
-        parcel, keys = Parcel(), self._reading.keys(batch.rows)[0]
+        parcel, keys = Parcel(), self.reading.keys(batch.rows)[0]
         known = self._ledger.find(keys)
         if all(max(each.stamp, each.rejected) <= rejected_at for each in known.values()):
-            self._send(parcel, batch, [0], keys, self._reading.hashes(batch), known)
+            self._send(parcel, batch, [0], keys, self.reading.hashes(batch), known)
         return parcel
 
     def delete(self, missing: list[Known]) -> Parcel:
@@ -130,9 +129,9 @@ class Differ:
         if not chosen:
             return
         stamp = self.stamp = self._next_stamp()
-        if chosen != list(range(len(keys))):
+        if batch.fill or chosen != list(range(len(keys))):
             batch, keys, contents = part(batch, chosen), [keys[at] for at in chosen], [contents[at] for at in chosen]
-        columns, versions, deleted, reasons = self._reading.typed(batch)
+        columns, versions, deleted, reasons = self.reading.typed(batch)
         values: list[Any] = self._encoder.encode(columns)
         parcel.size += sum(sizes := list(map(len, values)))
         if max(sizes) > self._largest:

@@ -19,7 +19,8 @@ import xxhash
 from graphfeed import limits
 from graphfeed.errors import SourceError, Stopped
 from graphfeed.producers import formats
-from graphfeed.producers.source import Batch, Position, Read
+from graphfeed.producers.formats.base import stream
+from graphfeed.producers.source import Batch, Position, Read, Recall
 from graphfeed.producers.unpack import unpacked
 from graphfeed.project.producer import Producer
 
@@ -81,6 +82,7 @@ class FileSource:
         self._pattern = os.path.expanduser(producer.file or "")
         self._reads_all = producer.delete_missing
         self._folder, self._where, self._stop = folder, where, stop
+        self._hashed: dict[_File, Tokens] = {}
 
     def read(self, position: Position | None) -> Read:
         read = Read(iter(()))
@@ -112,7 +114,7 @@ class FileSource:
             yield Batch(position=_position(done))
         for name in due:
             try:
-                done |= yield from self._read_file(name, deadline)
+                done |= yield from self._read_file(name, deadline, read.recall)
                 read.final.add(name)
             except SourceError as error:
                 read.complete = False
@@ -186,8 +188,11 @@ class FileSource:
         return digest.digest()
 
     def _pair(self, file: _File) -> Tokens:
-        old = file.age() > _CLOCK_TICK_SECONDS
-        return {self._content_token(file): file.token() if old else bytes(_TOKEN_BYTES)}
+        if file.age() <= _CLOCK_TICK_SECONDS:
+            return {self._content_token(file): bytes(_TOKEN_BYTES)}
+        if file not in self._hashed:  # A changed dump is asked for twice in a row.
+            self._hashed = {file: {self._content_token(file): file.token()}}
+        return self._hashed[file]
 
     def _recognise(self, name: str, before: Tokens, by_times: Tokens) -> Tokens:
         """The file's tokens if it was finished as it now is, and else none."""
@@ -214,13 +219,13 @@ class FileSource:
     def _still_written(self, name: str) -> SourceError:
         return SourceError(f"{name}: the file is still being written; it is read again once it has stopped changing")
 
-    def _read_file(self, name: str, deadline: float) -> Generator[Batch, None, Tokens]:
+    def _read_file(self, name: str, deadline: float, recall: Recall | None) -> Generator[Batch, None, Tokens]:
         """Yields the file's rows, and returns its tokens."""
         try:
             file = self._settled(name, deadline)
             tokens = self._pair(file)
-            with unpacked(self._folder / name, name, self._stop) as stream:
-                yield from self._format.stream(stream, name)
+            with unpacked(self._folder / name, name, self._stop) as data:
+                yield from stream(self._format, data, name, recall)
             if self._look(name) != file:
                 raise self._still_written(name)
         except OSError as error:

@@ -123,7 +123,7 @@ class Ledger:
         self.read = 1
         """Marks the keys that the current read has listed."""
         beginnings = sorted(cluster.beginnings(topic.partitions).values())
-        file = self._claim(fingerprint(_FORMAT, topic.name, topic.id, sum(beginnings)))
+        self.file = file = self._claim(fingerprint(_FORMAT, topic.name, topic.id, sum(beginnings)))
         try:
             self._open(file, stamp)
         except BaseException:

@@ -24,6 +24,8 @@ _ALL = "SELECT origin, mark, row, broken, deleted FROM newest ORDER BY origin, m
 
 def part(batch: Batch, indexes: list[int]) -> Batch:
     """Some rows of a batch."""
+    if batch.fill:
+        batch.fill(indexes)
     return Batch(
         [batch.rows[index] for index in indexes],
         batch.origin,

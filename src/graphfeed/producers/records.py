@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from graphfeed import limits
 from graphfeed.hashing import fingerprint
 from graphfeed.kafka.envelope import Version, key_texts
-from graphfeed.producers.source import Batch, Row
+from graphfeed.producers.source import Batch, Identity, Row
 from graphfeed.producers.types import Typer
 from graphfeed.project.contract import Contract, Field
 
@@ -42,8 +42,14 @@ class Reading:
             contract.model_copy(update={"fields": {key: contract.fields[key] for key in contract.key}})
         )
         written = contract.model_dump(include=set(Contract.model_fields), exclude_defaults=True)
-        self._seed = xxh3_64_intdigest(fingerprint(written, names).encode())
+        self.seed = xxh3_64_intdigest(fingerprint(written, names).encode())
         self._origins = [_origin(name, field) for name, field in contract.fields.items()]
+
+    def identity(self, batch: Batch) -> Identity:
+        if batch.identity:
+            return batch.identity
+        keys, unreadable, unusable = self.keys(batch.rows)
+        return Identity(keys, self.hashes(batch), unreadable, unusable)
 
     def keys(self, rows: list[Row]) -> tuple[list[str], dict[int, str], dict[int, str]]:
         """Each row's key; why some keys cannot be read; why others, though read, cannot be used."""
@@ -74,7 +80,7 @@ class Reading:
 
     def hashes(self, batch: Batch) -> list[int]:
         """The definition seeds each hash, so an edit that changes what rows mean sends them all again."""
-        seed = self._seed
+        seed = self.seed
         hashes = [xxh3_64_intdigest(text, seed) >> 1 for text in map(_encode, batch.rows)]
         for index in batch.deleted.union(batch.broken):
             hashes[index] ^= 1

@@ -20,6 +20,7 @@ from graphfeed.kafka.schemas import prefix_for
 from graphfeed.kafka.state import ProducerState, State, read_state, schema_key
 from graphfeed.producers.differ import Differ
 from graphfeed.producers.ledger import Ledger, origin_of
+from graphfeed.producers.memo import Memo
 from graphfeed.producers.outbox import Outbox, Parcel
 from graphfeed.producers.records import Reading
 from graphfeed.producers.rejects import Rejects
@@ -114,7 +115,7 @@ class Session:
         """Send a read's changes. Returns how many records it listed, and a position that is not stored yet."""
         deletes, self._read = self._producer.delete_missing, read
         count, held, origins = 0, None, set()
-        with closing(_ahead(read.batches)) as batches:
+        with closing(_ahead(self._remembered(read))) as batches:
             for batch in batches:
                 count += len(batch.rows)
                 self._tally.counts["read"] += len(batch.rows)
@@ -137,6 +138,11 @@ class Session:
         self._release()
         self._post(self._rejects.close_unlisted(("",) if deletes and read.complete else tuple(origins)))
         return count, held
+
+    def _remembered(self, read: Read) -> Iterator[Batch]:
+        with closing(Memo(self._ledger.file.with_suffix(".memo"), self._differ.reading)) as memo:
+            read.recall = memo.batch
+            yield from read.batches
 
     def _release(self) -> None:
         for parcel in self._differ.release():

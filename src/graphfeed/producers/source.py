@@ -1,8 +1,8 @@
 """The seam between a source and the producer loop."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 Row = Sequence[Any]
 """One record's untyped values, in the order of the producer's `fields`.
@@ -12,6 +12,15 @@ A `many` field holds a list, and a nested object a row of its own. Every value c
 
 Position = dict[str, Any]
 """How far a source has been read, as JSON. Only the source looks inside, but `status` shows its "cursor"."""
+
+
+class Identity(NamedTuple):
+    """Each row's key and content hash; why some keys, by index, cannot be read; why others cannot be used."""
+
+    keys: list[str]
+    contents: list[int]
+    unreadable: dict[int, str]
+    unusable: dict[int, str]
 
 
 @dataclass(slots=True)
@@ -28,6 +37,16 @@ class Batch:
     """Where a later read may start, once these rows and all before them are stored. None: no further than before."""
     deleted: frozenset[int] = frozenset()
     """Rows, by index, that the source says are deleted. Only their key counts."""
+    identity: Identity | None = None
+    fill: Callable[[list[int]], None] | None = None
+    """Only in a read with `recall`: rows known by their bytes are None, until this is called with their indexes."""
+
+
+Parse = Callable[[list[int]], Batch | None]
+"""Parses some records, by rising index, and can be called from any thread. None: they are not what they seemed."""
+
+Recall = Callable[[list[bytes], bytes, str, Parse], Batch | None]
+"""Makes a batch of records' bytes, their context and their origin, and parses only those that it does not know."""
 
 
 @dataclass(slots=True)
@@ -41,6 +60,8 @@ class Read:
     """A record can slide between pages and go unseen, so an absence must be confirmed by a second read."""
     final: set[str] = field(default_factory=set)
     """Once a pass over files has raised SourceError: the files that it read after the last broken one."""
+    recall: Recall | None = None
+    """The reader may set this before the first batch, and the source may use it."""
 
 
 class Source(Protocol):

@@ -1,9 +1,9 @@
 """What a format offers to the transports."""
 
 from collections.abc import Iterator
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol, runtime_checkable
 
-from graphfeed.producers.source import Batch
+from graphfeed.producers.source import Batch, Recall
 
 
 class Document(Protocol):
@@ -32,3 +32,14 @@ class Format(Protocol):
 
     def batch(self, records: list[Any], origin: str) -> Batch:
         """The rows of `records`, marked from 1."""
+
+
+@runtime_checkable
+class Skims(Protocol):
+    """A format that can tell its records apart before it parses them."""
+
+    def skim(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]: ...
+
+
+def stream(format: Format, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]:
+    return format.skim(file, name, recall) if isinstance(format, Skims) else format.stream(file, name)

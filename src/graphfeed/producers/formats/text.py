@@ -34,9 +34,9 @@ class Text:
         self._encoding = encoding or "UTF-8"
         self._where = where
 
-    def chunks(self, source: Iterator[bytes], name: str) -> Iterator[str]:
+    def chunks(self, source: Iterator[bytes], name: str, line: int = 1) -> Iterator[str]:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)(), translate=True)
-        line, mark = 1, "\ufeff"
+        mark = "\ufeff"
         for data in chain(source, [b""]):
             try:
                 text = decoder.decode(data, final=not data)

@@ -2,16 +2,19 @@
 
 import copy
 import re
+import threading
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from graphfeed import limits
 from graphfeed.producers.formats.text import BATCH_ROWS, pieces, too_large
+from graphfeed.producers.formats.xml_cuts import Cutter, Rest, stay_inside
 from graphfeed.producers.formats.xml_parser import Element, Parser
 from graphfeed.producers.formats.xml_records import Harvest, steps_of
 from graphfeed.producers.formats.xml_rows import NAME, Rows, local, without_literals
-from graphfeed.producers.source import Batch
+from graphfeed.producers.source import Batch, Recall
 from graphfeed.project.base import Mistake
 from graphfeed.project.contract import Field
 from graphfeed.project.producer import Producer
@@ -56,30 +59,42 @@ class Xml:
         self._steps = steps_of(producer.records)
         self._rows = Rows(producer.fields, producer.namespaces)
         self._kept = frozenset(_names_outside(producer.fields))
+        self._is_cut = stay_inside(producer.fields)
+        self._one_thread = threading.Lock()
         self._lookups: dict[str, Rows] = {}
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        harvest = Harvest(self._steps, self._kept, name, self._where)
+        return self.skim(file, name, None)
+
+    def skim(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]:
+        rest = Rest(pieces(file))
+        if self._is_cut:
+            rows = partial(self._batch, name)
+            rest = yield from Cutter(self._parser, self._steps, self._namespaces, rows, recall).batches(
+                rest.pieces, f"{name}:"
+            )
+        harvest = Harvest(self._steps, self._kept, name, self._where, rest.was_cut)
         held = 0
-        for root, size in self._parser.grow(pieces(file), name):
-            yield from self._batches(harvest.ripe(root, whole=not size), name)
+        for root, size in self._parser.grow(rest.pieces, name, rest.lines):
+            yield from self._batches(name, harvest.ripe(root, whole=not size), rest.lines)
             held = 0 if harvest.prune() else held + size
             if held > limits.PARSE_BYTES:
                 for _ in self._steps[1:]:
                     root = root[-1] if len(root) else root
-                raise too_large(f"{name}:{root.sourceline}")
+                raise too_large(f"{name}:{(root.sourceline or 0) + rest.lines}")
 
-    def _batches(self, records: list[Element], name: str) -> list[Batch]:
+    def _batches(self, name: str, records: list[Element], skipped: int) -> list[Batch]:
         """Not lazy: lxml frees an element fastest once nothing in Python refers to it."""
-        parts = (records[start : start + BATCH_ROWS] for start in range(0, len(records), BATCH_ROWS))
-        return [
-            Batch(list(map(self._rows.row, part)), f"{name}:", [record.sourceline or 0 for record in part])
-            for part in parts
-        ]
+        starts = range(0, len(records), BATCH_ROWS)
+        return [self._batch(name, records[start : start + BATCH_ROWS], skipped) for start in starts]
+
+    def _batch(self, name: str, records: list[Element], skipped: int) -> Batch:
+        with self._one_thread:
+            rows = self._rows.rows(records)
+        return Batch(rows, f"{name}:", [(record.sourceline or 0) + skipped for record in records])
 
     def parse(self, body: bytes, name: str) -> _Document:
-        *_, (root, _) = self._parser.grow(iter([body]), name)
-        return _Document(self, root, name, self._where)
+        return _Document(self, self._parser.whole(body, name), name, self._where)
 
     def lookup(self, record: Any, path: str) -> Any:
         if path not in self._lookups:
@@ -95,7 +110,7 @@ class Xml:
             record.append(child)
 
     def batch(self, records: list[Any], origin: str) -> Batch:
-        return Batch(list(map(self._rows.row, records)), origin, range(1, len(records) + 1))
+        return Batch(self._rows.rows(records), origin, range(1, len(records) + 1))
 
 
 def build(producer: Producer, folder: Path, where: str) -> Xml:

@@ -19,7 +19,7 @@ Element = etree._Element
 _OUR_DTD = "graphfeed:dtd"
 _QUOTED = rb"""(?:"[^"]*+"|'[^']*+')"""
 _ASIDE = rb"<!--.*?-->|<\?.*?\?>"
-_PROLOG = re.compile(
+PROLOG = re.compile(
     rb"(?P<blank>\s*+)(?P<declaration><\?xml\s.*?\?>)?+(?P<before>(?:\s|%b)*+)"
     rb"(?P<doctype><!(?i:DOCTYPE)\s(?:%b|[^\[>\"'])*+(?P<subset>\[(?:%b|%b|[^\]\"'])*+\])?\s*+>)?+"
     rb"(?=(?:\s|%b)*+<(?P<root>[^\s/>!?]++)[\s/>])" % (_ASIDE, _QUOTED, _ASIDE, _QUOTED, _ASIDE),
@@ -69,48 +69,75 @@ class _Resolver(etree.Resolver):
 
 class Parser:
     def __init__(self, encoding: str | None, dtd: bytes, where: str) -> None:
-        self._encoding, self._dtd, self._where = encoding, dtd, where
+        self.encoding, self.dtd, self._where = encoding, dtd, where
 
-    def grow(self, source: Iterator[bytes], name: str) -> Iterator[tuple[Element, int]]:
-        """After each piece that was free of errors, the root and the piece's size. Last comes size 0: all is whole."""
+    def grow(self, source: Iterator[bytes], name: str, skipped: int = 0) -> Iterator[tuple[Element, int]]:
+        """After each piece that was free of errors, the root and the piece's size. Last comes size 0: all is whole.
+
+        `skipped` lines were taken out of the document, above any error.
+        """
+        source, encoding = self._decoded(source, name, skipped)
+        head = b""
+        whole = False
+        while len(head) <= limits.XML_PROLOG_BYTES and not whole:
+            head += (piece := next(source, b""))
+            whole = not piece
+        if whole:
+            yield self._whole(head, encoding, name, skipped), 0
+            return
+        head, root_name = self._with_our_dtd(head, name)
+        tag = "{*}" + root_name.decode().rpartition(":")[2] if root_name.isascii() else None
+        parser = self._parser(etree.XMLPullParser, encoding, _all_html_entities(), events=("start",), tag=tag)
+        root: Any = None
+        for piece in chain([head], source, [b""]):
+            self._feed(parser, piece, name, skipped)
+            for _, element in parser.read_events():
+                root = element if root is None else root
+            if root is not None:
+                yield root, len(piece)
+
+    def whole(self, document: bytes, name: str) -> Element:
+        source, encoding = self._decoded(iter([document]), name, 0)
+        return self._whole(b"".join(source), encoding, name, 0)
+
+    def _whole(self, document: bytes, encoding: str | None, name: str, skipped: int) -> Element:
+        """Only the entities in use need declaring, and no event is needed, which is faster."""
+        used = set(re.findall(rb"&(\w+);", document)) if b"&" in document else set()
+        used.update(re.findall(rb"&(\w+);", self.dtd))
+        parser = self._parser(etree.XMLParser, encoding, _declarations(map(bytes.decode, used)))
+        self._feed(parser, self._with_our_dtd(document, name)[0], name, skipped)
+        root: Element = self._feed(parser, b"", name, skipped)
+        return root
+
+    def _decoded(self, source: Iterator[bytes], name: str, skipped: int) -> tuple[Iterator[bytes], str | None]:
+        """The pieces, and their encoding unless the document is to say it."""
         first = next(source, b"")
         wide = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        encoding = self._encoding or ("utf-16" if wide else "utf-8" if first.startswith(codecs.BOM_UTF8) else None)
+        encoding = self.encoding or ("utf-16" if wide else "utf-8" if first.startswith(codecs.BOM_UTF8) else None)
         source = chain([first], source)
-        if encoding:
-            source = (text.encode() for text in Text(encoding, self._where).chunks(source, name) if text)
-        head = b""
-        entities = None
-        while len(head) <= limits.XML_PROLOG_BYTES:
-            head += (piece := next(source, b""))
-            if not piece:
-                # All is here, so only the entities in use need declaring, which is faster.
-                entities = _declarations({found.decode() for found in re.findall(rb"&(\w+);", head)})
-                break
-        head, root_name = self._with_our_dtd(head, name)
-        parser = etree.XMLPullParser(
-            events=("start",),
-            tag="{*}" + root_name.decode().rpartition(":")[2] if root_name.isascii() else None,
-            encoding="utf-8" if encoding else None,
+        if not encoding:
+            return source, None
+        return (
+            text.encode() for text in Text(encoding, self._where).chunks(source, name, 1 + skipped) if text
+        ), "utf-8"
+
+    def _parser(self, kind: Any, encoding: str | None, entities: bytes, **options: Any) -> Any:
+        parser = kind(
+            encoding=encoding,
             load_dtd=True,
             resolve_entities=True,
             no_network=True,
             remove_comments=True,
             remove_pis=True,
             huge_tree=etree.LIBXML_VERSION >= (2, 11),  # Before that, it also lifted the limit on entities.
+            **options,
         )
-        parser.resolvers.add(_Resolver(self._dtd + (_all_html_entities() if entities is None else entities)))
-        root: Any = None
-        for piece in chain([head], source, [b""]):
-            self._feed(parser, piece, name)
-            for _, element in parser.read_events():
-                root = element if root is None else root
-            if root is not None and (entities is None or not piece):
-                yield root, len(piece)
+        parser.resolvers.add(_Resolver(self.dtd + entities))
+        return parser
 
     def _with_our_dtd(self, head: bytes, name: str) -> tuple[bytes, bytes]:
         """The start of the document, naming our DTD and keeping its line numbers; and the root's name."""
-        prolog = _PROLOG.match(head)
+        prolog = PROLOG.match(head)
         if not prolog:
             limit = limits.XML_PROLOG_BYTES // limits.MIB
             why = f"no XML root element starts it, within the limit of {limit} MiB" if head.strip() else "it is empty"
@@ -121,10 +148,11 @@ class Parser:
         doctype = b'<!DOCTYPE %b SYSTEM "%b" %b%b>' % (part["root"], _OUR_DTD.encode(), lines, part["subset"])
         return declaration + part["blank"] + part["before"] + doctype + head[prolog.end() :], part["root"]
 
-    def _feed(self, parser: Any, piece: bytes, name: str) -> None:
-        failed = False
+    def _feed(self, parser: Any, piece: bytes, name: str, skipped: int) -> Any:
+        """An empty piece ends the document, and gives its root."""
+        root, failed = None, False
         try:
-            parser.feed(piece) if piece else parser.close()
+            root = parser.feed(piece) if piece else parser.close()
         except _External:
             cure = "put its text in the document, or in the one file that `dtd:` names"
             raise SourceError(f"{name}: an external entity names a file or URL, which is never read; {cure}") from None
@@ -134,15 +162,16 @@ class Parser:
         for entry in parser.feed_error_log:
             tolerable = entry.type_name == "WAR_NS_URI" or entry.domain_name == "VALID"
             if (entry.level >= etree.ErrorLevels.ERROR and not tolerable) or "UNDECLARED_ENTITY" in entry.type_name:
-                raise self._error(entry, name, at_end=not piece)
+                raise self._error(entry, name, skipped, at_end=not piece)
         if failed and not parser.feed_error_log:
             raise SourceError(f"{name}: not well-formed XML; mend the document")
+        return root
 
-    def _error(self, entry: Any, name: str, at_end: bool) -> SourceError:
+    def _error(self, entry: Any, name: str, skipped: int, at_end: bool) -> SourceError:
         """libxml2's own messages can quote the document."""
-        place = (
-            f"the `dtd:` of {self._where}, line {entry.line}" if entry.filename == _OUR_DTD else f"{name}:{entry.line}"
-        )
+        place = f"{name}:{entry.line + skipped}"
+        if entry.filename == _OUR_DTD:
+            place = f"the `dtd:` of {self._where}, line {entry.line}"
         kind = entry.type_name
         if "ENCODING" in kind:
             return wrong_encoding(place, "in the encoding that it declares (UTF-8 if none)", self._where)

@@ -28,10 +28,11 @@ def steps_of(path: str | None) -> list[str]:
 class Harvest:
     """One document's records. While it grows, the last child of each open element may be unfinished."""
 
-    def __init__(self, steps: list[str], kept: frozenset[str], name: str, where: str) -> None:
-        """`kept` are the names beside the records that fields refer to."""
+    def __init__(self, steps: list[str], kept: frozenset[str], name: str, where: str, found: bool = False) -> None:
+        """`kept` are the names beside the records that fields refer to. `found`: records were taken out already."""
         self._steps, self._kept, self._name, self._where = steps, kept, name, where
-        self._found = self._has_parent = self._has_lookalike = False
+        self._found = found
+        self._has_parent = self._has_lookalike = False
         self._paths: Counter[str] = Counter()
         self._served: dict[Element, set[str]] = {}
         self._open: list[tuple[Element, str]] = []

@@ -160,6 +160,9 @@ class Rows:
         for slot, (name, field) in enumerate(fields.items()):
             self._add(slot, field.path or name, field, (*at, "fields", name))
 
+    def rows(self, elements: list[Element]) -> list[Any]:
+        return list(map(self.row, elements))
+
     def row(self, element: Element) -> list[Any]:
         row = self._blank.copy()
         for slot in self._lists:

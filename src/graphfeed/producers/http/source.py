@@ -13,6 +13,7 @@ import xxhash
 
 from graphfeed.errors import SourceError
 from graphfeed.producers import formats
+from graphfeed.producers.formats.base import stream
 from graphfeed.producers.http.calls import Reply, TooLarge, Transient, check_url, text
 from graphfeed.producers.http.children import Children, listed
 from graphfeed.producers.http.client import Client
@@ -170,7 +171,7 @@ class HttpSource:
             return
         try:
             with reply.file, unpacking(reply.file, place, self._stop) as file:
-                yield from self._format.stream(file, place)
+                yield from stream(self._format, file, place, read.recall)
         except (Transient, TooLarge) as error:
             raise SourceError(f"{place}: {error}") from None
         except SourceError as error:
