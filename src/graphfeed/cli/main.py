@@ -3,7 +3,6 @@
 
 import atexit
 import gc
-import importlib
 import logging
 import os
 import sys
@@ -11,6 +10,7 @@ import sys
 from graphfeed.cli import logs
 from graphfeed.cli.arguments import build_parser
 from graphfeed.errors import GraphfeedError
+from graphfeed.running.tuning import preload
 
 log = logging.getLogger("graphfeed")
 
@@ -29,9 +29,10 @@ def main(argv: list[str] | None = None) -> int:
         argcomplete.autocomplete(parser)
     arguments = parser.parse_args(argv)
     logs.configure(arguments.log_format)
-    module, function = arguments.handler.split(":")
+    module, function = f"graphfeed.cli.{arguments.handler}".split(":")
     try:
-        status: int | None = getattr(importlib.import_module(f"graphfeed.cli.{module}"), function)(arguments)
+        preload([module])
+        status: int | None = getattr(sys.modules[module], function)(arguments)
         sys.stdout.flush()
     except GraphfeedError as error:
         log.error("%s", error)

@@ -22,6 +22,7 @@ from graphfeed.project.project import Project
 from graphfeed.running.jobs import Job
 from graphfeed.running.launcher import Launcher
 from graphfeed.running.supervisor import Supervisor, Worker
+from graphfeed.running.tuning import preload
 from graphfeed.tally import Tally
 
 log = logging.getLogger(__name__)
@@ -155,6 +156,7 @@ def _on_signal(stop: threading.Event) -> threading.Event:
 
 def _in_this_process(project: Project, workers: list[Worker], stop: threading.Event) -> None:
     for worker in workers:
+        preload(worker.job.modules(project))
         try:
             worker.job.perform(project, stop, worker.current)
         except Stopped:

@@ -7,7 +7,6 @@ import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from graphfeed.errors import GraphfeedError, Stopped
 from graphfeed.project.project import Project
 from graphfeed.running.jobs import Job
+from graphfeed.running.tuning import preload
 from graphfeed.tally import Tally
 
 _REPORT_SECONDS = 0.2
@@ -91,8 +91,7 @@ def work(
     logger.setLevel(logging.INFO)
     failure: BaseException | None = None
     try:
-        for module in modules:
-            import_module(module)
+        preload(modules)
         project = Project.load(folder, variables)
         reporter.begin()
         job.perform(project, stop, reporter.tally, reporter.produced.is_set)

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from graphfeed.errors import ProjectError
 from graphfeed.graph.changes import Only
 from graphfeed.project.project import Project
 from graphfeed.running.tuning import tuned
@@ -25,6 +26,15 @@ class Job:
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}" + f" #{self.worker}" * bool(self.worker)
+
+    def modules(self, project: Project) -> list[str]:
+        """What `perform` will import, so that it can be done ahead. The first are those that every job needs."""
+        modules = ["graphfeed.avro.codec", "graphfeed.kafka.schemas"]
+        if self.kind == "producer":
+            return [*modules, "graphfeed.producers.loop"]
+        with suppress(ProjectError):  # The project's check reports it, with every other mistake.
+            modules.append(f"graphfeed.graph.{project.consumer(self.name).graph}.graph")
+        return [*modules, "graphfeed.consumers.consume"]
 
     @tuned
     def perform(

@@ -1,20 +1,18 @@
 """Makes the jobs' processes, and spares them what can be imported once for all."""
 
-import gc
 import multiprocessing
 import sys
 import threading
 from collections import Counter
 from contextlib import suppress
-from importlib import import_module
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from graphfeed.errors import ProjectError
 from graphfeed.project.project import Project
 from graphfeed.running import child
 from graphfeed.running.jobs import Job
+from graphfeed.running.tuning import preload
 
 
 class Launcher:
@@ -26,16 +24,13 @@ class Launcher:
     def __init__(self, project: Project, jobs: list[Job]) -> None:
         self._project = project
         self._waiting: dict[Job, tuple[BaseProcess, Connection]] = {}
-        needed = Counter(module for job in jobs for module in self._modules(job))
+        needed = Counter(module for job in jobs for module in job.modules(self._project))
         shared = [module for module, count in needed.items() if count > 1]
         self._clean = _clean_context([child.__name__, *shared])
         # On macOS the system's own libraries do not survive a fork.
         forks = sys.platform == "linux" and threading.active_count() == 1
         if forks:
-            for module in shared:
-                import_module(module)
-            # A collection would touch, and so copy, every page that the processes share.
-            gc.freeze()
+            preload(shared)
         for job in jobs:
             self._waiting[job] = self._make(job, forks)
 
@@ -58,19 +53,11 @@ class Launcher:
         context = multiprocessing.get_context("fork") if fork else self._clean
         ours, theirs = context.Pipe()
         inherited = [ours, *(pipe for _, pipe in self._waiting.values())] if fork else []
-        arguments = (self._project.folder, self._project.variables, job, self._modules(job), theirs, inherited)
+        arguments = (self._project.folder, self._project.variables, job, job.modules(self._project), theirs, inherited)
         process = context.Process(target=child.work, args=arguments, name=str(job))
         process.start()
         theirs.close()
         return process, ours
-
-    def _modules(self, job: Job) -> list[str]:
-        modules = ["graphfeed.avro.codec", "graphfeed.kafka.schemas"]
-        if job.kind == "producer":
-            return [*modules, "graphfeed.producers.loop"]
-        with suppress(ProjectError):  # The check that follows reports it, with every other mistake.
-            modules.append(f"graphfeed.graph.{self._project.consumer(job.name).graph}.graph")
-        return [*modules, "graphfeed.consumers.consume"]
 
 
 def _clean_context(modules: list[str]) -> Any:
