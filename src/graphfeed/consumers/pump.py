@@ -1,5 +1,6 @@
 """The consumer loop: write the graph, then commit the offsets."""
 
+import gc
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -14,6 +15,7 @@ from graphfeed.tally import Tally
 
 _SMALL_MESSAGES = 200
 _SMALL_BYTES = 256 * 1024
+_GARBAGE_OBJECTS = 2000
 _POLL_SECONDS = 0.02
 _REFRESH_SECONDS = 0.2
 _CHECK_SECONDS = 2.0
@@ -60,6 +62,8 @@ class Pump:
             loaded = future.result()  # The graph has committed,
             self._feed.commit(self._feed.backlog.finish(batch))  # so the offsets may follow.
             flood = self._count(loaded) or flood
+            if not self._writing and _is_small(batch):
+                _collect_garbage()
         if flood:
             raise flood
         self._tally.ready = not self._writing or time.monotonic() - self._moved < _UNREADY_SECONDS
@@ -114,3 +118,10 @@ def _is_small(batch: Batch) -> bool:
         sum(map(len, batch.runs)) < _SMALL_MESSAGES
         and sum(len(each) for run in batch.runs for each in run) < _SMALL_BYTES
     )
+
+
+def _collect_garbage() -> None:
+    """A job collects seldom, which suits a backlog. At a trickle the driver's cycles would add up to a long pause."""
+    young, middle, old = gc.get_count()
+    if young > _GARBAGE_OBJECTS:
+        gc.collect(2 if old >= 10 else 1 if middle >= 10 else 0)
