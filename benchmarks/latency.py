@@ -4,11 +4,13 @@ Topic to graph starts when a reader of committed messages gets the record. Sourc
 handed to the producer, so graphfeed's figure includes its Kafka transaction, and the script has none.
 """
 
+import gc
 import io
 import os
 import statistics
 import threading
 import time
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice
 
@@ -20,6 +22,7 @@ from benchmarks import script
 from benchmarks.shapes import SHAPES
 from benchmarks.sides import Graphfeed, Script, start
 from graphfeed.running.jobs import Job
+from graphfeed.running.tuning import tuned
 from graphfeed.tally import Tally
 
 RATE, TICK, WARM_UP, SECONDS = 1000, 0.01, 6, 10
@@ -74,6 +77,18 @@ def listen(topic, sent, readable, done):
     kafka.close()
 
 
+@contextmanager
+def steady():
+    """The clocks are read in this process, so it runs alike for both sides, and never pauses to collect garbage."""
+    gc.disable()
+    try:
+        with tuned:
+            yield
+    finally:
+        gc.enable()
+
+
+@steady()
 def watch(bench, side, topic, feed, command):
     """The percentiles of the delay, by where it starts."""
     sent, readable, shown, done, consumer = {}, {}, {}, threading.Event(), start(*command)
@@ -84,7 +99,7 @@ def watch(bench, side, topic, feed, command):
     statement = f"UNWIND $ids AS id MATCH (n:Article{side.suffix} {{id: id}}) RETURN collect(id)"
     with bench.sandbox.driver.session(database="neo4j") as session:
         while (feeder.is_alive() or len(shown) < len(sent)) and consumer.poll() is None:
-            time.sleep(0.005)
+            time.sleep(0.01)
             if awaited := [id for id in list(sent) if id not in shown]:
                 found = session.run(statement, ids=awaited).single()[0]
                 shown |= dict.fromkeys(found, time.perf_counter())
