@@ -38,6 +38,38 @@ def test_only_changes_are_sent_also_from_a_new_machine(site):
     assert +site.produce(full=True) == {"read": 19}
 
 
+def test_the_ledger_keeps_any_key_and_each_digit_of_a_version(site):
+    definition = "file: articles.jsonl\nkey: id\nversion: v\ndelete_missing: true\nfields: {id: string, v: float}\n"
+    site.producer("articles", definition)
+    keys = ["007", "7", 'a"b', "a\\b", "a\\u0041", "\x01\n!", "é😀", "[1]", "null", "$.a"]
+
+    def listing(version, keys=keys):
+        return +site.produce([{"id": key, "v": version} for key in keys], full=True)
+
+    assert listing(0.1 + 0.2) == {"read": 10, "sent": 10}
+    assert listing(0.1 + 0.2) == {"read": 10}
+    assert listing(0.3) == {"read": 10}
+    assert listing(1e22, keys[:2]) == {"read": 2, "sent": 2, "deleted": 8}
+
+
+def test_a_large_xml_dump_read_again_sends_just_what_differs(site):
+    definition = "file: dump.xml\nrecords: f/r\nkey: id\ndelete_missing: true\nfields: {id: string, n: int}\n"
+    site.producer("articles", definition)
+
+    def dump(records):
+        lines = (f"<r><id>{key}</id><n>{n}</n><pad>{'x' * 400}</pad></r>\n" for key, n in records)
+        site.write("dump.xml", f"<f>\n{''.join(lines)}</f>")
+        return +site.produce()
+
+    records = [(key, 0) for key in range(6000)]
+    assert dump(records) == {"read": 6000, "sent": 6000}
+    edited = [*records[:10], (10, 1), (11, "bad"), *records[15:]]
+    assert dump(edited) == {"read": 5997, "sent": 1, "rejected": 1, "deleted": 3}
+    assert [letter.place for letter in site.letters()] == ["dump.xml:13"]
+    assert dump([*edited, (3000, 5)]) == {"read": 5998, "sent": 1}
+    assert dump(records) == {"read": 6000, "sent": 6}
+
+
 def test_a_damaged_ledger_is_rebuilt(site):
     site.news().produce(articles(range(5)))
     (ledger,) = [entry for entry in os.scandir(os.environ["GRAPHFEED_LEDGERS"]) if entry.name.endswith(".sqlite")]

@@ -1,4 +1,5 @@
 import json
+import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -121,3 +122,19 @@ def test_bad_paths_have_a_place(path):
     with pytest.raises(Mistake) as caught:
         build("json", {"t": {"path": path}})
     assert caught.value.at == ("fields", "t", "path")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_records_that_have_every_key_give_the_rows_that_they_give_beside_others(seed):
+    pick = random.Random(seed)
+    nested = {"fields": {"a": "string", "b": {"many": True}}}
+    fields = {"m": {"many": True}, "o": nested, "l": nested | {"many": True}, "j": "json", "deep": {"path": "o.a"}}
+    format = build("json", fields)
+
+    def value():
+        inner = {"a": pick.choice([1, "x", None]), "b": pick.choice([[1], "y", None])}
+        return pick.choice([inner, inner, [inner, inner], [inner, None], [], None, "text"])
+
+    records = [{name: value() for name in ("id", "m", "o", "l", "j")} for _ in range(pick.randint(1, 3))]
+    lacking = {"o": {}, "l": [{}, 1]}
+    assert format.batch(records, "").rows == format.batch([*records, lacking], "").rows[:-1]

@@ -10,12 +10,15 @@ import io
 import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, repeat
 from operator import itemgetter
 from typing import Any
 
 import fastavro
+
+from graphfeed.avro.nested import Lists, Records
 
 Pieces = list[Iterable[str]]
 """Columns of pieces. One item from each, joined, is one value."""
@@ -50,10 +53,8 @@ def _many_varints(values: Sequence[int]) -> list[str]:
     signed = np.fromiter(values, np.int64, len(values))
     rest: Any = ((signed << 1) ^ (signed >> 63)).view(np.uint64)
     width = max(1, -(-int(rest.max()).bit_length() // 7))
-    codes = np.empty((len(values), width), np.uint32)
-    for place in range(width):
-        codes[:, place] = np.minimum(rest, rest & 127 | 128)
-        rest = rest >> 7
+    rest = rest[:, None] >> np.arange(0, 7 * width, 7, dtype=np.uint64)
+    codes = np.minimum(rest, rest & 127 | 128).astype(np.uint32)
     pieces: list[str] = codes.view(f"U{width}").ravel().tolist()
     # NumPy drops the NULs that pad a text, and with them the one byte of a zero.
     return pieces if signed.all() else [piece or "\0" for piece in pieces]
@@ -86,13 +87,16 @@ def fields(schema: dict[str, Any], columns: Iterable[Sequence[Any]]) -> Pieces:
     return [piece for field, column in pairs for piece in _column(field["type"], column)]
 
 
-def _column(schema: Any, values: Sequence[Any], head: str = "") -> Pieces:
+def _column(schema: Any, values: Any, head: str = "") -> Pieces:
     """`head` goes before each value."""
     heads: Pieces = [repeat(head)] if head else []
     match schema:
         case "string":
-            if not all(map(str.isascii, values)):
-                values = [value.encode().decode(_BYTES) for value in values]
+            if not "".join(values).isascii():
+                values = [value if value.isascii() else value.encode().decode(_BYTES) for value in values]
+            small = _small(head)
+            with suppress(IndexError):
+                return [[small[len(value)] for value in values], values]
             return [*_counts(head, list(map(len, values))), values]
         case "long" | "int":
             return [*heads, _varints(values)]
@@ -101,15 +105,22 @@ def _column(schema: Any, values: Sequence[Any], head: str = "") -> Pieces:
         case "boolean":
             return [map((head + "\0", head + "\1").__getitem__, values)]
         case ["null", inner]:
-            if all(values) or None not in values:
+            if isinstance(values, Records) or all(values) or None not in values:
                 return _column(inner, values, _NOT_NULL)
             written = _joined(_column(inner, [value for value in values if value is not None], _NOT_NULL))
             return [[_NULL if value is None else next(written) for value in values]]
         case {"type": "array", "items": inner}:
-            sizes = list(map(len, values))
-            items = _joined(_column(inner, list(chain.from_iterable(values))))
+            if not isinstance(values, Lists):
+                values = Lists(list(chain.from_iterable(values)), list(map(len, values)))
+            items, sizes = _joined(_column(inner, values.items)), values.sizes
             blocks = map("".join, map(islice, repeat(items), sizes))
-            return [*_counts(head, sizes), blocks, ["\0" if size else "" for size in sizes]]
+            return [
+                *_counts(head, sizes),
+                blocks,
+                repeat("\0") if all(sizes) else ["\0" * bool(size) for size in sizes],
+            ]
+        case _ if isinstance(values, Records):
+            return [*heads, *fields(schema, values.columns)]
         case _:
             columns = (list(map(itemgetter(field["name"]), values)) for field in schema["fields"])
             return [*heads, *fields(schema, columns)]

@@ -22,7 +22,7 @@ LOWEST = -math.inf
 
 
 class Typed(NamedTuple):
-    columns: list[list[Any]]
+    columns: list[Any]
     versions: list[Version]
     deleted: frozenset[int]
     reasons: dict[int, str]
@@ -66,14 +66,14 @@ class Reading:
 
     def typed(self, batch: Batch) -> Typed:
         """A deleted row needs only its key. One that is deleted or rejected and has no version counts as newest."""
-        columns, reasons = self.typer.columns(batch.rows)
+        columns, reasons = self.typer.convert(zip(*batch.rows, strict=True))
         flags = () if self._deleted_when is None else columns[self._deleted_when]
         deleted = batch.deleted.union(compress(count(), flags)).difference(batch.broken)
         reasons = {index: reason for index, reason in reasons.items() if index not in deleted} | batch.broken
         if self._version is None:
             return Typed(columns, [None] * len(batch.rows), deleted, reasons)
         versions = columns[self._version]
-        if None in versions:
+        if not all(versions) and None in versions:
             unknown = deleted.union(reasons)
             versions = [LOWEST if each is None and at not in unknown else each for at, each in enumerate(versions)]
         return Typed(columns, versions, deleted, reasons)
@@ -81,7 +81,7 @@ class Reading:
     def hashes(self, batch: Batch) -> list[int]:
         """The definition seeds each hash, so an edit that changes what rows mean sends them all again."""
         seed = self.seed
-        hashes = [xxh3_64_intdigest(text, seed) >> 1 for text in map(_encode, batch.rows)]
+        hashes = [xxh3_64_intdigest(text, seed) >> 1 for text in batch.texts or map(_encode, batch.rows)]
         for index in batch.deleted.union(batch.broken):
             hashes[index] ^= 1
         return hashes

@@ -37,6 +37,8 @@ class Batch:
     """Where a later read may start, once these rows and all before them are stored. None: no further than before."""
     deleted: frozenset[int] = frozenset()
     """Rows, by index, that the source says are deleted. Only their key counts."""
+    texts: Sequence[bytes] = ()
+    """Each row as JSON, if the source has written that anyway."""
     identity: Identity | None = None
     fill: Callable[[list[int]], None] | None = None
     """Only in a read with `recall`: rows known by their bytes are None, until this is called with their indexes."""

@@ -9,12 +9,13 @@ from itertools import accumulate, chain
 from types import NoneType
 from typing import Any
 
+from graphfeed.avro.nested import Lists, Records
 from graphfeed.producers import times, values
 from graphfeed.producers.source import Row
 from graphfeed.project.contract import Contract, Field
 
-Typed = tuple[list[Any], dict[int, str]]
-"""A column, and why some of its cells, by index, failed."""
+Typed = tuple[Any, dict[int, str]]
+"""A column, which is a list, Lists or Records; and why some of its cells, by index, failed."""
 
 Convert = Callable[[Sequence[Any]], Typed]
 Shortcut = Callable[[Sequence[Any], set[type]], list[Any] | None]
@@ -25,8 +26,8 @@ _MISSED = (ValueError, TypeError, KeyError, OverflowError)
 
 def _strings(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
     if kinds == {str}:
-        if not all(map(str.isascii, cells)):
-            "".join(cells).encode()
+        if not (text := "".join(cells)).isascii():
+            text.encode()
         return list(cells)
     return list(map(str, cells)) if kinds == {int} else None
 
@@ -127,10 +128,7 @@ def _objects(name: str, fields: dict[str, Field], zone: str) -> Convert:
             places = [index for index, cell in enumerate(cells) if type(cell) in (list, tuple) and len(cell) == width]
         rows = cells if len(places) == len(cells) else [cells[index] for index in places]
         columns, inner_faults = _table(parts, rows)
-        objects: list[Any] = [{names[0]: value} for value in columns[0]]
-        for inner, column in zip(names[1:], columns[1:], strict=True):
-            for target, value in zip(objects, column, strict=True):
-                target[inner] = value
+        objects = Records(names, columns)
         if rows is cells and not inner_faults:
             return objects, {}
         found = dict(zip(places, objects, strict=True))
@@ -153,10 +151,11 @@ def _lists(items: Convert, separator: str | None) -> Convert:
         if separator:
             cells = [_split(cell, separator) for cell in cells]
         flat, item_faults = items(list(chain.from_iterable(cells)))
-        ends = list(accumulate(map(len, cells)))
-        column = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        if not all(flat) and None in flat:
-            column = [[item for item in cell if item is not None] for cell in column]
+        lists = Lists(flat, list(map(len, cells)))
+        if not item_faults and (isinstance(flat, Records) or all(flat) or None not in flat):
+            return lists, {}
+        column = [[item for item in cell if item is not None] for cell in lists]
+        ends = list(accumulate(lists.sizes))
         faults: dict[int, str] = {}
         for item, fault in item_faults.items():
             faults.setdefault(index := bisect_right(ends, item), fault)
@@ -178,6 +177,7 @@ def _field(name: str, field: Field, zone: str, is_key: bool = False) -> Convert:
 
     def required(cells: Sequence[Any]) -> Typed:
         column, faults = convert(cells)
+        column = column if isinstance(column, list) else list(column)
         if not all(column) or (is_text and any(map(str.isspace, column))):
             for index, value in enumerate(column):
                 if value is None or value == [] or (is_text and not value.strip()):
@@ -216,8 +216,9 @@ class Typer:
 
     def columns(self, rows: list[Row]) -> tuple[list[list[Any]], dict[int, str]]:
         """One column a field, and why each rejected row, by index, was. A failed cell is None, or an empty list."""
-        return _table(self._parts, rows)
+        columns, faults = _table(self._parts, rows)
+        return list(map(list, columns)), faults
 
-    def convert(self, untyped: Iterable[Sequence[Any]]) -> tuple[list[list[Any]], dict[int, str]]:
-        """As `columns`, from one untyped column a field."""
+    def convert(self, untyped: Iterable[Sequence[Any]]) -> tuple[list[Any], dict[int, str]]:
+        """As `columns`, from one untyped column a field. A column of lists or objects can only be iterated."""
         return _columns(self._parts, untyped)

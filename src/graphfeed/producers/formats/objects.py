@@ -2,8 +2,11 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -15,9 +18,10 @@ from graphfeed.project.base import Location, Mistake
 from graphfeed.project.contract import Field
 from graphfeed.project.producer import Producer
 
-Column = Callable[[list[Any]], list[Any]]
+Column = Callable[[Sequence[Any]], Sequence[Any]]
 
 _KEY = r'[A-Za-z_][A-Za-z0-9_]*|"[^"\\]+"'
+_encode = msgspec.json.Encoder().encode
 _UNWRITABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 
 
@@ -77,7 +81,7 @@ def _checked(path: str, at: Location) -> Callable[[Any], Any]:
 def _column(path: str, at: Location) -> Column:
     find, keys = _checked(path, at), keys_of(path)
 
-    def column(records: list[Any]) -> list[Any]:
+    def column(records: Sequence[Any]) -> Sequence[Any]:
         if keys is not None:
             try:
                 values = records
@@ -95,15 +99,19 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set | frozenset) else [] if value is None else [value]
 
 
-def _each(convert: Column, lists: list[Any]) -> list[Any]:
+def _lists(values: Sequence[Any]) -> Sequence[Any]:
+    return values if set(map(type, values)) == {list} else list(map(_listed, values))
+
+
+def _each(convert: Column, values: Sequence[Any]) -> list[Any]:
     """Convert the items of all lists as one column."""
-    lists = [value if type(value) is list else _listed(value) for value in lists]
-    items = convert([item for value in lists for item in value])
+    lists = _lists(values)
+    items = convert(list(chain.from_iterable(lists)))
     end = 0
     return [items[end : (end := end + len(value))] for value in lists]
 
 
-def _json_texts(values: list[Any]) -> list[Any]:
+def _json_texts(values: Sequence[Any]) -> list[Any]:
     return [None if value is None else json_text(value) for value in values]
 
 
@@ -111,7 +119,7 @@ def _objects(fields: dict[str, Field], at: Location) -> Column:
     rows = _rows(fields, at)
     needs_keys = all(keys_of(field.path or name) for name, field in fields.items())
 
-    def objects(values: list[Any]) -> list[Any]:
+    def objects(values: Sequence[Any]) -> Sequence[Any]:
         if set(map(type, values)) == {dict}:
             return rows(values)
         if not needs_keys:
@@ -125,19 +133,36 @@ def _objects(fields: dict[str, Field], at: Location) -> Column:
     return objects
 
 
-def _field(name: str, field: Field, at: Location) -> Column:
-    find = _column(field.path or name, (*at, "path"))
+def _finish(field: Field, at: Location) -> Column | None:
+    """What is left to do to the values that a field's path finds."""
     if field.markup:
         raise Mistake("`markup` is for XML; remove it", *at, "markup")
     convert = _objects(field.fields, at) if field.fields else _json_texts if field.type == "json" else None
-    if convert is None:
-        return (lambda records: [v if type(v) is list else _listed(v) for v in find(records)]) if field.many else find
-    return (lambda records: _each(convert, find(records))) if field.many else lambda records: convert(find(records))
+    if not field.many:
+        return convert
+    return functools.partial(_each, convert) if convert else _lists
 
 
-def _rows(fields: dict[str, Field], at: Location) -> Column:
-    columns = [_field(name, field, (*at, "fields", name)) for name, field in fields.items()]
-    return lambda records: list(zip(*[column(records) for column in columns], strict=True))
+def _rows(fields: dict[str, Field], at: Location) -> Callable[[Sequence[Any]], list[Any]]:
+    finds = [_column(field.path or name, (*at, "fields", name, "path")) for name, field in fields.items()]
+    finishes = [_finish(field, (*at, "fields", name)) for name, field in fields.items()]
+    paths = [keys_of(field.path or name) or [] for name, field in fields.items()]
+    plain = {slot: keys[0] for slot, keys in enumerate(paths) if len(keys) == 1}
+
+    def rows(records: Sequence[Any]) -> list[Any]:
+        found: dict[int, Sequence[Any]] = {}
+        if len(plain) > 1 and set(map(type, records)) == {dict}:
+            # Where no record lacks a key, each is visited once for all of them.
+            with suppress(KeyError):
+                table = list(map(itemgetter(*plain.values()), records))
+                if len(plain) == len(finds) and not any(finishes):
+                    return table
+                found = dict(zip(plain, zip(*table, strict=True), strict=True))
+        columns = (found.get(slot) or find(records) for slot, find in enumerate(finds))
+        finished = [finish(column) if finish else column for finish, column in zip(finishes, columns, strict=True)]
+        return list(zip(*finished, strict=True))
+
+    return rows
 
 
 def no_records(name: str, path: str | None, keys: list[Any], where: str) -> SourceError:
@@ -185,7 +210,8 @@ class Objects:
         self._path = producer.records
         if self._path:
             _checked(self._path, ("records",))
-        self._columns = {name: _field(name, field, ("fields", name)) for name, field in producer.fields.items()}
+        self._rows = _rows(producer.fields, ())
+        self._fields = {name: _rows({name: field}, ()) for name, field in producer.fields.items()}
         self._key = [producer.fields[name].path or name for name in producer.key]
 
     def lookup(self, record: Any, path: str) -> Any:
@@ -198,18 +224,18 @@ class Objects:
     def batch(self, records: list[Any], origin: str) -> Batch:
         batch = Batch(origin=origin, marks=range(1, len(records) + 1))
         try:
-            batch.rows = list(zip(*[column(records) for column in self._columns.values()], strict=True))
-            msgspec.json.encode(batch.rows)
+            batch.rows = self._rows(records)
+            batch.texts = list(map(_encode, batch.rows))
         except (_Unfit, *_UNWRITABLE):
             batch.rows = [self._careful_row(record, index, batch.broken) for index, record in enumerate(records)]
         return batch
 
     def _careful_row(self, record: Any, index: int, broken: dict[int, str]) -> tuple[Any, ...]:
         row = []
-        for name, column in self._columns.items():
+        for name, rows in self._fields.items():
             try:
-                [value] = column([record])
-                msgspec.json.encode(value)
+                [(value,)] = rows([record])
+                _encode(value)
             except (_Unfit, *_UNWRITABLE) as error:
                 cause = "the value is not valid Unicode, or of a type that JSON cannot hold; mend it at the source"
                 broken.setdefault(index, f'field "{name}": {error if isinstance(error, _Unfit) else cause}')

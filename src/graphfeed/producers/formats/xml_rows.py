@@ -69,10 +69,13 @@ class _Step:
             table = self._tables[element.tag]
             for child in element[:]:
                 plan = table[child.tag]
-                if type(plan) is int:  # The commonest case, without a call.
-                    if row[plan] is None:
-                        text = _text(child) if len(child) else child.text
-                        row[plan] = (text and text.strip()) or None
+                if type(plan) is int:  # The commonest case, without a call: the text for one slot.
+                    text = _text(child) if len(child) else child.text
+                    if text and (text := text.strip()):
+                        if (held := row[plan]) is None:
+                            row[plan] = text
+                        elif type(held) is list:
+                            held.append(text)
                 elif plan:
                     plan(child, row)
 
@@ -172,8 +175,9 @@ class Rows:
 
     def _object(self, element: Element) -> list[Any] | None:
         row = self.row(element)
-        empty = not any(row) and not len(element) and not _text(element)
-        return None if empty or element.get(_NIL) in ("true", "1") else row
+        if not any(row) and not len(element) and not _text(element):
+            return None
+        return None if element.keys() and element.get(_NIL) in ("true", "1") else row
 
     def _add(self, slot: int, path: str, field: Field, at: Location) -> None:
         for prefix in re.findall(rf"({NAME}):(?!:)", without_literals(path)):
@@ -198,7 +202,7 @@ class Rows:
         for name in names:
             step = step.children.setdefault(self._qualified(name), _Step())
         step.actions.append(_store(slot, field.many, read))
-        if read is _text and not field.many:
+        if read is _text:
             step.text_slot = slot
 
     def _qualified(self, name: str) -> str:
