@@ -47,7 +47,7 @@ def small_stretches(monkeypatch):
     monkeypatch.setattr(text, "CHUNK", 100)
     monkeypatch.setattr(xml_cuts, "STRETCH_BYTES", 800)
     monkeypatch.setattr(xml_cuts, "BATCH_ROWS", 7)
-    monkeypatch.setattr(memo, "_ONE_IN", 2)
+    monkeypatch.setattr(memo, "_POINTER_BYTES", 1)
 
 
 def document(records, prolog=PROLOGS[0], root=ROOTS[0]):
@@ -91,6 +91,7 @@ def test_any_series_of_dumps_reads_as_the_general_parser_reads_it(tmp_path, seed
         records = plain(50)
         for _ in range(pick.randrange(3)):
             records.insert(pick.randrange(len(records)), pick.choice(ODDITIES))
+        records[pick.randrange(50)] = f"<r><id>{pick.randrange(50)}</id>\n<t>changed</t></r>"
         if pick.random() < 0.2:
             (opening, ending), at = pick.choice(PAIRS), pick.randrange(45)
             records[at : at + 3] = [opening, *records[at : at + 3], ending]
@@ -111,7 +112,7 @@ def test_only_changed_records_are_parsed_again_whatever_the_date_on_the_root(tmp
         again = document(records, root=f'<f xmlns:q="urn:p" day="{day}">')
         found, parsed = outcome(again, tmp_path / "memo")
         assert found == general(again)
-        assert parsed < 30
+        assert parsed == (day == 0)
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,7 @@ from graphfeed.producers.source import Batch, Identity, Parse
 
 log = logging.getLogger(__name__)
 
-_ONE_IN = 32
-"""The share of hashes that point to their block."""
+_POINTER_BYTES = 16 * 1024
 _BLOCKS_AT_ONCE = 8
 _CHECK_BYTES = 8
 _TABLES = """
@@ -36,8 +35,10 @@ _POINT = "REPLACE INTO pointers SELECT value, ?1 FROM json_each(?2)"
 _decode = msgspec.msgpack.Decoder(tuple[list[int], list[str], list[int]]).decode
 
 
-def _pointers(hashes: list[int]) -> str:
-    return str([each // _ONE_IN for each in hashes if not each % _ONE_IN])
+def _pointers(hashes: list[int], records: list[bytes]) -> str:
+    """About one for so many bytes, whatever the size of records. A record is one in every read, or in none."""
+    sizes = map(len, records)
+    return str([each >> 1 for each, size in zip(hashes, sizes, strict=True) if each % _POINTER_BYTES < size])
 
 
 class Memo:
@@ -53,7 +54,7 @@ class Memo:
     def batch(self, records: list[bytes], context: bytes, origin: str, parse: Parse) -> Batch | None:
         """A batch in which only new `records` are parsed so far. `context` is all else that their rows depend on."""
         hashes = list(map(xxh3_64_intdigest, records, repeat(xxh3_64_intdigest(self._seed + context))))
-        pointers = _pointers(hashes)
+        pointers = _pointers(hashes, records)
         keys, contents = self._recall(hashes, pointers)
         new = [index for index, key in enumerate(keys) if key is None]
         if (batch := parse(new) if new else Batch(origin=origin)) is None:
