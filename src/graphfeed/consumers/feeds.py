@@ -10,7 +10,7 @@ from graphfeed.consumers.backlog import BATCH_MESSAGES, Backlog
 from graphfeed.consumers.loader import Loader
 from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Offsets, Partition, translating
-from graphfeed.kafka.scan import positions
+from graphfeed.kafka.scan import assign, positions
 
 _COMMIT_SECONDS = 0.1
 
@@ -27,7 +27,7 @@ class Feed:
         self._paused = False
         if group is None:
             self.backlog.assign(starts)
-            self._kafka.assign(positions(self._cluster, starts))
+            assign(self._cluster, self._kafka, starts)
 
     def fetch(self, timeout: float) -> bool:
         """Add what has arrived to the backlog, waiting at most `timeout` for the first of it."""

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from graphfeed.errors import Outage
 from graphfeed.kafka.cluster import Cluster, Offsets, Partition, translate, translating
@@ -20,6 +20,14 @@ def positions(cluster: Cluster, starts: Offsets) -> list[TopicPartition]:
     except Outage:
         beginnings = dict.fromkeys(fresh, OFFSET_BEGINNING)
     return [TopicPartition(*partition, offset) for partition, offset in (starts | beginnings).items()]
+
+
+def assign(cluster: Cluster, reader: Consumer, starts: Offsets) -> None:
+    """A reader that is connected and has not heard of a topic would take a second to look for its leaders."""
+    with suppress(KafkaException):
+        for topic in {topic for topic, _ in starts}:
+            reader.list_topics(topic, timeout=1)
+    reader.assign(positions(cluster, starts))
 
 
 def partition_of(message: Message) -> Partition:
@@ -52,7 +60,7 @@ def scan(cluster: Cluster, starts: Offsets, ends: Offsets) -> Iterator[list[Mess
     if not remaining:
         return
     with closing(cluster.consumer()) as consumer, translating():
-        consumer.assign(positions(cluster, {partition: starts.get(partition, 0) for partition in remaining}))
+        assign(cluster, consumer, {partition: starts.get(partition, 0) for partition in remaining})
         heard = time.monotonic()
         while remaining:
             messages = []
