@@ -50,7 +50,7 @@ def test_the_graph_equals_the_reference_after_every_step(sandbox):
 
 @pytest.mark.parametrize(
     ("target", "name", "stand_in"),
-    [(order, "_follows", lambda *_: True), (Write, "_unlink", lambda _: None)],
+    [(order, "_follows", lambda *_: True), (Write, "_unlink", lambda _: {})],
     ids=["without the version guard", "without removing stale edges"],
 )
 def test_the_machine_fails(sandbox, monkeypatch, target, name, stand_in):

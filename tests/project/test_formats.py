@@ -5,8 +5,9 @@ import pytest
 
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.books import Book, Entry, Node, read_book
+from graphfeed.graph.gifts import gift_hash
 from graphfeed.graph.mappings import Mappings
-from graphfeed.graph.nodes import gift_hash, marker_key, marker_scope, signature
+from graphfeed.graph.nodes import marker_key, marker_scope, signature
 from graphfeed.graph.shapes import learn
 from graphfeed.kafka.envelope import Envelope, Event, unpack
 from graphfeed.kafka.letters import Letter

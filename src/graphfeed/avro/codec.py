@@ -6,12 +6,14 @@ header, or Confluent's when the schema is in a registry.
 
 import io
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import fastavro
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from graphfeed.avro import columns
+from graphfeed.avro import abreast, columns
 from graphfeed.avro.evolution import check_evolution
 from graphfeed.avro.schema import Schema, without_annotations
 from graphfeed.errors import BadRecord, Fenced
@@ -24,7 +26,7 @@ Record = dict[str, Any]
 
 _PREFIX = "graphfeed_prefix__"
 _RUN = 64
-"""fastavro keeps the interpreter lock for a whole call, while the other writer may have a statement to send."""
+"""Up to this many values, fastavro is as quick. It keeps the interpreter lock for a whole call."""
 
 
 def single_object_prefix(schema: Schema) -> bytes:
@@ -57,25 +59,29 @@ class Decoder:
     def __init__(self, schema: Schema, find: Callable[[bytes], Schema]) -> None:
         self._schema = schema
         self._find = find
+        self._plain = without_annotations(schema)
         self._runs: dict[bytes, tuple[Any, Any]] = {}
 
     def decode(self, values: list[bytes]) -> list[Record | BadRecord]:
         """Each value's record, or why it has none."""
-        if not values:
-            return []
-        try:
-            if len(values) <= _RUN:
-                return self._decode_run(values)
-        except BadRecord as error:
-            if len(values) == 1:
-                return [error]
-        half = len(values) // 2
-        return self.decode(values[:half]) + self.decode(values[half:])
+        if len(values) > _RUN:
+            with suppress(BadRecord):
+                prefix = self._shared_prefix(values)
+                if self._runs[prefix][1] is None and (records := abreast.read(self._plain, values, len(prefix))):
+                    return list(records)
+        return [each for start in range(0, len(values), _RUN) for each in self._isolating(values[start : start + _RUN])]
 
-    def _decode_run(self, values: list[bytes]) -> list[Any]:
-        """A damaged value shifts those after it, so each must be found to start with the prefix."""
+    def _isolating(self, values: list[bytes]) -> list[Record | BadRecord]:
+        try:
+            return self._decode_run(values)
+        except BadRecord as error:
+            half = len(values) // 2
+            return self._isolating(values[:half]) + self._isolating(values[half:]) if half else [error]
+
+    def _shared_prefix(self, values: list[bytes]) -> bytes:
+        """The prefix that all the values start with, once its schema is known to be readable."""
         prefix = prefix_of(values[0])
-        if not all(value.startswith(prefix) for value in values):
+        if not all(map(bytes.startswith, values, repeat(prefix))):
             raise BadRecord("mixed schemas")
         if prefix not in self._runs:
             written = self._find(prefix)
@@ -86,6 +92,11 @@ class Decoder:
                 raise Fenced(f"{str(mistake).partition(';')[0]}; {cure}") from None
             reader = _run_of(self._schema, prefix) if written["fields"] != self._schema["fields"] else None
             self._runs[prefix] = _run_of(written, prefix), reader
+        return prefix
+
+    def _decode_run(self, values: list[bytes]) -> list[Any]:
+        """A damaged value shifts those after it, so each must be found to start with the prefix."""
+        prefix = self._shared_prefix(values)
         joined = io.BytesIO(b"".join([*columns.longs([len(values)]), *values, b"\0"]))
         try:
             records: Any = fastavro.schemaless_reader(joined, *self._runs[prefix])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Protocol
 
 import msgspec
@@ -12,6 +13,14 @@ from graphfeed.graph.shapes import Key, Owner, Shape
 
 Parts = dict[str, dict[Any, Sequence[Any]]]
 """By shape id, then by key: the values of the shape's columns."""
+
+NO_ITEMS: dict[Any, Any] = {}
+
+
+def by_shape(parts: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """For each shape among some records' parts: a column with each record's items of that shape."""
+    ids = dict.fromkeys(chain.from_iterable(parts))
+    return {id: [each.get(id, NO_ITEMS) for each in parts] for id in ids}
 
 
 class Content(msgspec.Struct, array_like=True, gc=False):
@@ -76,6 +85,9 @@ class Changes:
     """The ids of shapes whose edges and children each record without a content is to lose."""
     mappings: Mapping[str, str] = field(default_factory=dict)
     """By owner: what stands for its mapping, unless that is Python code, which may depend on anything."""
+
+    def only_upserts(self) -> bool:
+        return self.only is None and not any(each.content is None or each.content is NOTHING for each in self.items)
 
     def shapes(self) -> set[str]:
         """The ids of the shapes that the contents use."""

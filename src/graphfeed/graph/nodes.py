@@ -1,18 +1,15 @@
 """The nodes that one batch touches, and the properties that follow from their books."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import filterfalse, repeat
 from typing import Any, Protocol
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
-from graphfeed.graph.books import ERASE, Node, digest, frozen, pack, to_json
-from graphfeed.graph.shapes import SHAPES, Column, EdgeShape, GiftShape, Key, Kind, NodeShape, Owner
-
-Gift = tuple[GiftShape, Sequence[Any], Node]
-"""A shape, its values, and the node or marker of the record that gives them."""
+from graphfeed.graph.books import ERASE, Node, digest, frozen, to_json
+from graphfeed.graph.shapes import MARKER, SHAPES, Column, EdgeShape, Key, Kind, NodeShape, Owner
 
 
 class Reader(Protocol):
@@ -20,6 +17,9 @@ class Reader(Protocol):
 
     def find(self, kind: Kind, keys: list[Key]) -> Iterable[tuple[int, Any, str]]:
         """For each key that has a node: its index in `keys`, the node's id, and its book or ""."""
+
+    def may_have_markers(self, scope: str) -> bool:
+        """False if no marker's key starts with `scope`, as in most sources."""
 
     def learn(self) -> None:
         """Take in the shapes that the graph has stored."""
@@ -34,17 +34,27 @@ class Nodes:
         for nodes in self.by_kind.values():
             yield from nodes.values()
 
-    def load(self, kind: Kind, keys: Iterable[Key]) -> dict[Key, Node]:
-        """All nodes of `kind` met so far, after reading those of `keys` that are new. Absent ones have no id."""
+    def load(self, kind: Kind, keys: Iterable[Key], ask: bool = True) -> dict[Key, Node]:
+        """All nodes of `kind` met so far, after reading those of `keys` that are new. Absent ones have no id.
+
+        Without `ask`, the new ones are taken to be absent.
+        """
         nodes = self.by_kind[kind]
-        wanted = [key for key in dict.fromkeys(keys) if key not in nodes]
-        if wanted:
-            made = [Node(kind, key) for key in wanted]
+        if wanted := list(filterfalse(nodes.__contains__, dict.fromkeys(keys))):
+            made = list(map(Node, repeat(kind), wanted))
             nodes.update(zip(wanted, made, strict=True))
-            for index, id, stored in self._reader.find(kind, wanted):
+            for index, id, stored in self._reader.find(kind, wanted) if ask else ():
                 node = made[index]
                 node.id, node.stored = id, stored
         return nodes
+
+    def markers(self, scope: str, keys: list[Key]) -> dict[Key, Node]:
+        """The markers that exist for some of the records with these keys."""
+        if not keys or not self._reader.may_have_markers(scope):
+            return {}
+        names = [marker_key(scope, key) for key in keys]
+        nodes = self.load(MARKER, names)
+        return {key: nodes[name] for key, name in zip(keys, names, strict=True) if nodes[name].id is not None}
 
     def shape(self, id: str) -> Any:
         """A shape that a book names. Another mapping may have written it."""
@@ -76,26 +86,6 @@ class Nodes:
                 node.write(_erasing(node.kind, columns, lost), ())
         node.released = ()
 
-    def give(self, node: Node, gifts: Sequence[Gift]) -> None:
-        """Write the gifts that differ. A null takes back only what the same record gave."""
-        book = node.book or node.open()
-        held = self.held(node)[0] if book.records or book.parents else ()
-        given, changed = book.gifts, {}
-        for shape, values, giver in gifts:
-            for column, value in zip(shape.columns, values, strict=True):
-                name = column.name
-                if name in held:
-                    continue
-                if value is not None:
-                    hashed = gift_hash(value)
-                    if name not in given or given[name][1] != hashed:
-                        given[name], changed[column] = (signature(giver), hashed), value
-                elif name in given and given[name][0] == signature(giver):
-                    del given[name]
-                    changed[column] = None
-        if changed:
-            node.write(plain_shape(node.kind, tuple(changed)), list(changed.values()))
-
     def take_back(self, node: Node, names: Iterable[str]) -> None:
         """Erase the named gifts."""
         given = node.open().gifts
@@ -108,10 +98,6 @@ def ends_named(shape: EdgeShape, keys: Collection[Key]) -> list[tuple[Kind, Iter
     if shape.home:
         return [(shape.other, keys)]
     return [(shape.source, [source for source, _ in keys]), (shape.target, [target for _, target in keys])]
-
-
-def gift_hash(value: Any) -> int:
-    return xxh3_64_intdigest(pack(value)) >> 17
 
 
 def signature(home: Node) -> str:

@@ -1,21 +1,24 @@
 """Works out the least that a graph must write so that each record's part of it is its newest version."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import msgspec
 
-from graphfeed.graph import children
+from graphfeed.graph import children, gifts
 from graphfeed.graph.books import Entry, Node, Withheld, digest, frozen
-from graphfeed.graph.changes import FORGET, NOTHING, Change, Changes, Content, Outcome, Parts
-from graphfeed.graph.nodes import Gift, Nodes, Reader, ends_named, marker_key, marker_scope, signature
+from graphfeed.graph.changes import FORGET, NOTHING, Change, Changes, Content, Outcome, Parts, by_shape
+from graphfeed.graph.nodes import Nodes, Reader, ends_named, marker_key, marker_scope, signature
 from graphfeed.graph.order import settle
 from graphfeed.graph.shapes import MARKER, SHAPES, EdgeShape, Key, Kind, NodeShape, Owner
 from graphfeed.graph.trim import can_be_public, filtered, includes, is_grant, without_grants
 
 _NO_PARTS: Parts = {}
+_NOT_REMOVED: dict[str, list[Key]] = {}
 _Held = list[tuple[str, Entry]]
+_NOT_HELD: _Held = []
 
 
 class Delta(msgspec.Struct, gc=False):
@@ -33,16 +36,18 @@ class Delta(msgspec.Struct, gc=False):
 class Plan:
     """The writes for one batch. It holds only if no node changes between `reader`'s answer and the commit."""
 
-    def __init__(self, changes: Changes, reader: Reader) -> None:
+    def __init__(self, changes: Changes, reader: Reader, presume_new: bool = False) -> None:
+        """With `presume_new`, the graph is not asked about the records' own nodes and markers: it must refuse twins."""
         self.nodes = Nodes(reader)
         self.deltas: list[Delta] = []
-        self.gifts: defaultdict[Node, list[Gift]] = defaultdict(list)
         self.loose: dict[Node, None] = {}
         """Nodes that have lost a record, a parent or an edge. Each goes if nothing else holds it."""
-        self.markers: list[str] = []
-        """The keys of the markers that the writes rely on. No node's lock covered them when they were read."""
+        self.unplaced: list[tuple[str, list[Key]]] = []
+        """By scope, the records whose markers, or lack of them, the writes rely on. No lock covered that reading."""
+        self.all_new = True
+        """None of the records had a node or a marker."""
         self.outcome = Outcome()
-        self._changes = changes
+        self._changes, self._ask = changes, not presume_new
         self._unfiled: list[tuple[str, str, Entry]] = []
         self._closing: list[tuple[Node, NodeShape, list[Key]]] = []
 
@@ -52,40 +57,75 @@ class Plan:
         for key, owner, entry in self._unfiled:
             markers[key].open().records[owner] = entry
             markers[key].dirty = True
-        self._load_parts()
+        self.homes = [delta.home for delta in self.deltas]
+        self.added = by_shape([delta.added for delta in self.deltas])
+        """With `kept` and `removed`: the deltas again, as a column for each shape, in the order of `homes`."""
+        self.kept = by_shape([delta.kept for delta in self.deltas])
+        self.removed = by_shape([delta.removed for delta in self.deltas])
+        given = by_shape([delta.gifts for delta in self.deltas])
+        self._load_parts(given)
         self._write_children()
-        for node in self.nodes:
-            if node.released:
-                self.nodes.erase_released(node)
-        self._write_gifts()
+        for node in [node for nodes in self.nodes.by_kind.values() for node in nodes.values() if node.released]:
+            self.nodes.erase_released(node)
+        self.gifts = gifts.gather(self.nodes, self.homes, given)
+        for node, its_gifts in self.gifts.items():
+            gifts.give(self.nodes, node, its_gifts)
 
     def _settle_source(self, ranks: dict[str, int], records: dict[Key, list[Change]]) -> None:
         owner: Owner = SHAPES[next(iter(ranks))]
-        scope = marker_scope(owner)
-        homes = self.nodes.load(owner.kind, records) if owner.has_node else {}
-        held = {key: _held(homes[key], ranks) for key in records if homes and homes[key].stored}
-        unplaced = {key: marker_key(scope, key) for key in records if not held.get(key)}
-        markers = self.nodes.load(MARKER, unplaced.values())
-        seed = digest(sorted(ranks)) if len(ranks) > 1 else 0
-        for key, changes in records.items():
-            marker = markers[unplaced[key]] if key in unplaced else None
-            found = held[key] if marker is None else _held(marker, ranks) if marker.stored else []
-            home = homes[key] if homes else markers[unplaced[key]]
-            if entry := self._revise(home, found, changes, ranks, seed):
-                if marker is not None:
-                    self.markers.append(marker.key)
+        scope, seed = marker_scope(owner), digest(sorted(ranks)) if len(ranks) > 1 else 0
+        names = list(records) if owner.has_node else [marker_key(scope, key) for key in records]
+        homes = list(
+            map(self.nodes.load(owner.kind if owner.has_node else MARKER, names, self._ask).__getitem__, names)
+        )
+        held = [_held(home, ranks) if home.stored else _NOT_HELD for home in homes]
+        if owner.has_node:
+            unplaced = [key for key, found in zip(records, held, strict=True) if not found]
+            markers = self.nodes.markers(scope, unplaced) if self._ask else {}
+            self.unplaced.append((scope, unplaced))
+        else:
+            markers = dict(zip(records, homes, strict=True))
+        firsts, whole = [], self._changes.only is None
+        for (key, changes), home, found in zip(records.items(), homes, held, strict=True):
+            marker = markers.get(key)
+            if marker is not None and marker.stored:
+                found = _held(marker, ranks)
+            content = changes[0].content
+            if not found and whole and len(changes) == 1 and content is not None and content is not NOTHING:
+                firsts.append((home, changes[0], content))
+            elif entry := self._revise(home, found, changes, ranks, seed):
                 self._file(home, marker, found, *entry, (scope, key))
+        self._add(firsts, seed)
+        self.all_new &= len(firsts) == len(homes) and all(home.id is None for home in homes)
+
+    def _add(self, firsts: list[tuple[Node, Change, Content]], seed: int) -> None:
+        """Records that the graph holds nothing of, in one version each: there is nothing to weigh or to remove."""
+        mappings, deltas = self._changes.mappings, self.deltas
+        for home, change, content in firsts:
+            book, shape, parts = home.open(), content.shape, content.parts
+            keys = {id: [*items] for id, items in parts.items()}
+            tag = mappings.get(change.owner, "")
+            book.records[change.owner] = Entry(
+                change.stamp, change.version, digest(content, seed), shape, keys, {}, tag
+            )
+            home.dirty = True
+            if shape:
+                home.write(shape, content.values)
+            if book.gifts:
+                self._override_gifts(home)
+            deltas.append(Delta(home, parts, _NO_PARTS, _NOT_REMOVED, content.gifts))
+        self.outcome.records.update(["created"] * len(firsts))
+        for id, count in Counter([content.shape for _, _, content in firsts]).items():
+            if id:
+                self.outcome.by_type[SHAPES[id].kind.label, "created"] += count
 
     def _revise(
         self, home: Node, held: _Held, changes: list[Change], ranks: dict[str, int], seed: int
     ) -> tuple[str, Entry] | None:
         """Plan one record's writes. Returns its new entry and the owner of that, or None if nothing changes."""
         counts = self.outcome.records
-        if not held and len(changes) == 1 and changes[0].content is not None:
-            winner: Change | None = changes[0]
-            owner, old, withheld = changes[0].owner, _ABSENT, _ABSENT.withheld
-        else:
-            owner, old, winner, withheld = settle(held, changes, ranks)
+        owner, old, winner, withheld = settle(held, changes, ranks)
+        if old.withheld or len(changes) > 1 or changes[0].content is None:
             self._note_superseded(changes, old.withheld, withheld)
         if winner is None or winner.content is None:
             if withheld != old.withheld or not self._changes.retired.isdisjoint(old.parts):
@@ -174,8 +214,7 @@ class Plan:
             if held and marker is not None:
                 self.loose[marker] = None
             if book.gifts:
-                for taken in self.nodes.held(home)[0]:
-                    book.gifts.pop(taken, None)
+                self._override_gifts(home)
             return
         if marker is not home:
             self.loose[home] = None
@@ -184,6 +223,10 @@ class Plan:
         else:
             self._unfiled.append((marker_key(*name), owner, entry))
 
+    def _override_gifts(self, home: Node) -> None:
+        for taken in self.nodes.held(home)[0]:
+            home.open().gifts.pop(taken, None)
+
     def _note_superseded(self, changes: list[Change], before: Withheld, after: Withheld) -> None:
         rejects = [(owner, stamp) for owner, (stamp, _) in before.items()]
         rejects += [(change.owner, change.stamp) for change in changes if change.content is None]
@@ -191,27 +234,18 @@ class Plan:
             if after.get(owner, (0, None))[0] != stamp:
                 self.outcome.superseded.append((owner, changes[0].key, stamp))
 
-    def _load_parts(self) -> None:
+    def _load_parts(self, given: dict[str, list[Any]]) -> None:
         """Read every node that an edge, a child or a gift names, with one question for each kind."""
-        named: defaultdict[str, list[Key]] = defaultdict(list)
-        for delta in self.deltas:
-            for id, items in delta.added.items():
-                named[id] += items
-            if delta.kept or delta.gifts:
-                for id, items in (*delta.kept.items(), *delta.gifts.items()):
-                    named[id] += items
-            for id, stale in delta.removed.items():
-                named[id] += stale
         wanted: defaultdict[Kind, list[Key]] = defaultdict(list)
-        for id, keys in named.items():
-            shape = self.nodes.shape(id)
-            for kind, some in ends_named(shape, keys) if isinstance(shape, EdgeShape) else [(shape.kind, keys)]:
-                wanted[kind] += some
+        for columns in self.added, self.kept, self.removed, given:
+            for id, column in columns.items():
+                shape, keys = self.nodes.shape(id), list(chain.from_iterable(column))
+                for kind, some in ends_named(shape, keys) if isinstance(shape, EdgeShape) else [(shape.kind, keys)]:
+                    wanted[kind] += some
         for _, shape, keys in self._closing:
             wanted[shape.kind] += map(frozen, keys)
         for kind, keys in wanted.items():
             self.nodes.load(kind, keys)
-        self._children = {id for id in named if isinstance(SHAPES[id], NodeShape)}
 
     def _write_children(self) -> None:
         for home, shape, keys in self._closing:
@@ -219,41 +253,22 @@ class Plan:
                 if child.id is not None:
                     children.show(child, signature(home), False)
         counts = self.outcome.by_type
-        for delta in self.deltas if self._children else ():
+        shapes = {id for id in (*self.added, *self.kept, *self.removed) if isinstance(SHAPES[id], NodeShape)}
+        for delta in self.deltas if shapes else ():
             parent = signature(delta.home)
-            for id in self._children.intersection(delta.removed):
+            for id in shapes.intersection(delta.removed):
                 for child in self._nodes_of(id, delta.removed[id]):
                     if children.disown(child, parent, id):
                         self.loose[child] = None
             for id, items in (*delta.added.items(), *delta.kept.items()):
-                if id in self._children:
+                if id in shapes:
                     for child, values in zip(self._nodes_of(id, items), items.values(), strict=True):
                         counts[child.kind.label, "created" if child.id is None else "updated"] += 1
                         children.adopt(child, parent, id, values)
 
-    def _write_gifts(self) -> None:
-        latest: defaultdict[str, dict[Key, tuple[Sequence[Any], Node]]] = defaultdict(dict)
-        for delta in self.deltas:
-            for id, items in delta.gifts.items():
-                last = latest[id]
-                for key, values in items.items():
-                    if None in values and key in last:
-                        # A later gift hides an earlier one only where it has a value.
-                        self.gifts[self.nodes.by_kind[SHAPES[id].kind][key]].append((SHAPES[id], *last[key]))
-                    last[key] = values, delta.home
-        for id, last in latest.items():
-            shape = SHAPES[id]
-            for node, (values, giver) in zip(self._nodes_of(id, last), last.values(), strict=True):
-                self.gifts[node].append((shape, values, giver))
-        for node, gifts in self.gifts.items():
-            self.nodes.give(node, gifts)
-
     def _nodes_of(self, id: str, keys: Iterable[Key]) -> list[Node]:
         nodes = self.nodes.by_kind[SHAPES[id].kind]
         return [nodes[key] for key in keys]
-
-
-_ABSENT = Entry()
 
 
 def _by_source(changes: Changes) -> dict[str, dict[Key, list[Change]]]:

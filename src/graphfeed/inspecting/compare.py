@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphfeed.graph.books import digest
-from graphfeed.graph.nodes import gift_hash
+from graphfeed.graph.gifts import gift_hash
 from graphfeed.graph.shapes import GRANT, PUBLIC, SHAPES, TEAM, USER, Column, EdgeShape, Kind, kinds_in
 from graphfeed.inspecting.claims import Claim
 from graphfeed.inspecting.differences import Difference

@@ -10,7 +10,7 @@ from neo4j import time
 from graphfeed.graph.books import Book, Node, frozen, read_book
 from graphfeed.graph.neo4j.connection import Connection
 from graphfeed.graph.neo4j.cypher import SIGNATURE, quote
-from graphfeed.graph.neo4j.write import NodeStore, users_hold
+from graphfeed.graph.neo4j.store import NodeStore, users_hold
 from graphfeed.graph.shapes import BOOK, MARKER, Kind
 from graphfeed.inspecting.names import name_of, plain
 

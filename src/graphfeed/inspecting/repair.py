@@ -14,7 +14,8 @@ from graphfeed.graph.books import Book, Node, frozen
 from graphfeed.graph.changes import NOTHING, Change, Changes
 from graphfeed.graph.neo4j.connection import Conflict, Connection
 from graphfeed.graph.neo4j.cypher import pattern, quote
-from graphfeed.graph.neo4j.write import NodeStore, Write
+from graphfeed.graph.neo4j.store import NodeStore
+from graphfeed.graph.neo4j.write import Write
 from graphfeed.graph.nodes import Nodes, plain_shape
 from graphfeed.graph.shapes import MARKER, SHAPES, Column, Key, Kind
 from graphfeed.inspecting.differences import Difference, Record

@@ -63,6 +63,9 @@ class Store:
                 self._states[kind, keys[index]] = _read_state(text)
             yield index, found.uid, found.content.get(BOOK) or ""
 
+    def may_have_markers(self, scope: str) -> bool:
+        return True
+
     def learn(self) -> None:
         for consumer in self._client.scan(CONSUMER, ["shapes"]):
             for text in msgspec.json.decode(consumer.content["shapes"]):

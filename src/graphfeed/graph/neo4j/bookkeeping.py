@@ -11,7 +11,7 @@ from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
 from graphfeed.graph.mappings import Mappings, resume
 from graphfeed.graph.neo4j.connection import Connection
 from graphfeed.graph.neo4j.cypher import locking
-from graphfeed.graph.neo4j.write import NodeStore
+from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.shapes import Column, Kind, Shape, as_text
 
 KINDS = [Kind(label, (Column("id"),)) for label in ("_Consumer", "_Progress", "_Shape", "_Turn")]

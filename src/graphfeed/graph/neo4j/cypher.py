@@ -55,8 +55,8 @@ def pattern(kind: Kind, source: str) -> str:
     return f"(n:{quote(kind.label)} {{{', '.join(key_pairs(kind, source))}}})"
 
 
-def _written(writes: tuple[str, ...], first: int) -> tuple[dict[str, str], dict[str, bool], int]:
-    """The expression for each property, whether each label is set, and the index in the row after their values."""
+def _written(writes: tuple[str, ...], first: int) -> tuple[dict[str, str], dict[str, bool]]:
+    """The expression for each property, whose values start at index `first` of a row, and whether each label is set."""
     properties: dict[str, str] = {}
     labels: dict[str, bool] = {}
     for id in writes:
@@ -66,7 +66,7 @@ def _written(writes: tuple[str, ...], first: int) -> tuple[dict[str, str], dict[
             properties[quote(column.name)] = "null" if erase else value(column, f"r[{first}]")
             first += not erase
         labels |= dict.fromkeys(map(quote, shape.labels), not erase)
-    return properties, labels, first
+    return properties, labels
 
 
 def _assignments(properties: dict[str, str], labels: dict[str, bool]) -> Iterator[str]:
@@ -85,28 +85,18 @@ def find(kind: Kind) -> str:
 
 
 @lru_cache(1024)
-def create(kind: Kind, writes: tuple[str, ...], edges: tuple[str, ...]) -> str:
-    """Rows: key, book, values, and for each of `edges` indexes into $known, a list of node ids, or nulls."""
-    properties, labels, first = _written(writes, 2)
+def create(kind: Kind, writes: tuple[str, ...]) -> str:
+    """Rows: key, book, values."""
+    properties, labels = _written(writes, 2)
     pairs = [*key_pairs(kind, "r[0]"), f"{BOOK}: r[1]", *(f"{name}: {source}" for name, source in properties.items())]
     more = "".join(f":{label}" for label, kept in labels.items() if kept)
-    lines = [
-        "CALL { UNWIND $known AS i MATCH (m) WHERE id(m) = i RETURN collect(m) AS known }",
-        "WITH known WHERE size(known) = size($known)",
-        f"UNWIND $rows AS r CREATE (n:{quote(kind.label)}{more} {{{', '.join(pairs)}}})",
-    ]
-    for index, id in enumerate(edges, first):
-        shape: EdgeShape = SHAPES[id]
-        source, target = ("n", "m") if shape.home == "source" else ("m", "n")
-        ends = f"[i IN r[{index}] WHERE i IS NOT NULL | known[i]]"
-        lines.append(f"FOREACH (m IN {ends} | CREATE ({source})-[:{quote(shape.type)}]->({target}))")
-    return "\n".join([*lines, "RETURN collect(id(n))"])
+    return f"UNWIND $rows AS r CREATE (n:{quote(kind.label)}{more} {{{', '.join(pairs)}}}) RETURN collect(id(n))"
 
 
 @lru_cache(1024)
 def merge(kind: Kind, writes: tuple[str, ...]) -> str:
     """Rows: key, book, values. Also returns the row and book of each node that is not as it would have been made."""
-    properties, _, _ = _written(writes, 2)
+    properties, _ = _written(writes, 2)
     (assignments,) = _assignments({BOOK: "r[1]"} | properties, {})
     return (
         f"UNWIND $rows AS r MERGE {pattern(kind, 'r[0]')} ON CREATE {assignments} "
@@ -117,7 +107,7 @@ def merge(kind: Kind, writes: tuple[str, ...]) -> str:
 @lru_cache(1024)
 def update(writes: tuple[str, ...]) -> str:
     """Rows: id, the book as read, the new book, values. Counts the nodes whose book was still as read."""
-    properties, labels, _ = _written(writes, 3)
+    properties, labels = _written(writes, 3)
     return "\n".join(
         [
             "UNWIND $rows AS r MATCH (n) WHERE id(n) = r[0]",
@@ -136,27 +126,41 @@ def _edge_properties(shape: EdgeShape) -> dict[str, str]:
     return {SIGNATURE: "r[2]"} | columns if shape.signed else {}
 
 
-def link(shape: EdgeShape) -> str:
-    """Rows, here and below: the ids of source and target, then for a signed edge its signature and values."""
-    pairs = ", ".join(f"{name}: {source}" for name, source in _edge_properties(shape).items())
-    return f"{_ENDS} CREATE (a)-[:{quote(shape.type)} {{{pairs}}}]->(b) RETURN count(*)"
+@lru_cache(1024)
+def link(ids: tuple[str, ...]) -> str:
+    """$rows has a list for each shape. Rows: source and target as indexes into $ids, a signature if signed, values.
+
+    Returns nothing if a node is gone.
+    """
+    lines = [
+        "CALL { UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN collect(n) AS nodes }",
+        "WITH nodes WHERE size(nodes) = size($ids)",
+    ]
+    for index, shape in enumerate(SHAPES[id] for id in ids):
+        pairs = ", ".join(f"{name}: {source}" for name, source in _edge_properties(shape).items())
+        edge = f"(a)-[:{quote(shape.type)}{f' {{{pairs}}}' if pairs else ''}]->(b)"
+        lines.append(
+            f"CALL {{ WITH nodes UNWIND $rows[{index}] AS r WITH r, nodes[r[0]] AS a, nodes[r[1]] AS b CREATE {edge} }}"
+        )
+    return "\n".join([*lines, "RETURN 1"])
 
 
 def relink(shape: EdgeShape) -> str:
+    """Rows: the ids of source and target, the signature, values."""
     assignments = ", ".join(f"e.{name} = {source}" for name, source in _edge_properties(shape).items())
     return f"{_ENDS} MATCH (a)-[e:{quote(shape.type)}]->(b) WHERE e.{SIGNATURE} = r[2] SET {assignments}"
 
 
 def unlink(shape: EdgeShape) -> str:
-    """Rows: as above, but the third value is the signature or null, and the fourth how many edges go.
+    """Rows: the ids of source and target, a signature if signed, and how many edges go.
 
     Among parallel unsigned edges, those without properties go first: any other is likely a user's.
     """
     ours = f"e.{SIGNATURE} = r[2]" if shape.signed else f"e.{SIGNATURE} IS NULL"
     return (
         f"{_ENDS} WITH r, [(a)-[e:{quote(shape.type)}]->(b) WHERE {ours} | e] AS found "
-        "UNWIND CASE WHEN size(found) <= r[3] THEN found ELSE "
-        "([e IN found WHERE keys(e) = []] + [e IN found WHERE keys(e) <> []])[..r[3]] END AS e DELETE e"
+        "UNWIND CASE WHEN size(found) <= r[-1] THEN found ELSE "
+        "([e IN found WHERE keys(e) = []] + [e IN found WHERE keys(e) <> []])[..r[-1]] END AS e DELETE e"
     )
 
 
@@ -172,6 +176,6 @@ UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND n.{BOOK} IS NOT NULL AND COUNT {{
 RETURN collect([id(n), n.{BOOK}, keys(n), size(labels(n))])
 """
 
-ANY_MARKER = "MATCH (n:_Record) WHERE $first <= n.id <= $last RETURN 1 LIMIT 1"
+ANY_MARKER = "MATCH (n:_Record) WHERE n.id STARTS WITH $scope RETURN 1 LIMIT 1"
 
 DELETE = "UNWIND $ids AS i MATCH (n) WHERE id(n) = i DELETE n"

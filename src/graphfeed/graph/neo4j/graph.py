@@ -17,7 +17,8 @@ from graphfeed.graph.neo4j import indexes
 from graphfeed.graph.neo4j.bookkeeping import KINDS, Bookkeeping, all_mappings, progress_of
 from graphfeed.graph.neo4j.connection import Conflict, Connection, TimedOut, TooLarge, Violation
 from graphfeed.graph.neo4j.cypher import locking, plain_key, quote
-from graphfeed.graph.neo4j.write import NodeStore, Write
+from graphfeed.graph.neo4j.store import NodeStore
+from graphfeed.graph.neo4j.write import Write
 from graphfeed.graph.nodes import Nodes, marked_keys
 from graphfeed.graph.shapes import BOOK, MARKER, SHAPES, Key, Kind, Owner, Shape, kinds_in
 from graphfeed.patience import backoff
@@ -27,6 +28,8 @@ T = TypeVar("T")
 _TIMEOUT_SECONDS = 15.0
 """A frozen writer's locks are released after this long."""
 _TURNS = 10
+_STREAK = 4
+"""After this many batches of nothing but new records, it pays to presume that the next is another."""
 _CONFLICTS = 30
 _PAGE = 2000
 _SMALL_BYTES = 500_000
@@ -43,7 +46,7 @@ class Neo4jGraph:
         self._stored: set[str] = set()
         """The shapes that the graph is known to have, with their constraints."""
         self._timeout = _TIMEOUT_SECONDS
-        self._turns = 0
+        self._turns = self._new_in_a_row = 0
 
     def close(self) -> None:
         self.connection.close()
@@ -79,21 +82,23 @@ class Neo4jGraph:
         return stored is not None and stored.replay_due(self._layout)
 
     def apply(self, changes: Changes, spans: Mapping[Stream, Span]) -> Outcome:
-        attempts = itertools.count()
+        attempts, size = itertools.count(), len(changes.items)
+        presume_new = self._new_in_a_row >= _STREAK * size and changes.only_upserts()
 
         def write(transaction: Transaction) -> Outcome:
             """Writers run side by side. After a collision they still plan so, but write in turn for a while."""
             if next(attempts):
-                self._turns = _TURNS
+                self._turns, self._new_in_a_row = _TURNS, 0
                 transaction.run(_TAKE_TURN).consume()
                 batch = Write(transaction, changes)
             else:
-                batch = Write(transaction, changes)
+                batch = Write(transaction, changes, presume_new)
                 if self._turns > 0 and batch.plan.deltas:
                     transaction.run(_TAKE_TURN).consume()
                     self._turns = _TURNS if batch.catch_up() else self._turns - 1
             batch.carry_out()
             self._books.advance(transaction, spans)
+            self._new_in_a_row = self._new_in_a_row + size if batch.plan.all_new and not self._turns else 0
             return batch.plan.outcome
 
         if new := [SHAPES[id] for id in changes.shapes() - self._stored]:

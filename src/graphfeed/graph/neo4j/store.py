@@ -1,0 +1,117 @@
+"""Reads and writes nodes and their books in one transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from neo4j import Transaction
+
+from graphfeed.graph import shapes
+from graphfeed.graph.books import Node
+from graphfeed.graph.neo4j import cypher
+from graphfeed.graph.neo4j.connection import Conflict
+from graphfeed.graph.nodes import Nodes
+from graphfeed.graph.shapes import BOOK, Key, Kind
+
+
+class _Unprinted(list[Any]):
+    """The driver prints every parameter for its debug log, even when that is off, which costs as much as sending it."""
+
+    def __repr__(self) -> str:
+        return "[...]"
+
+
+class NodeStore:
+    """Ids are safe within the transaction: Neo4j reuses none while it is open."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+
+    def run(self, statement: str, **parameters: Any) -> Any:
+        quiet = {name: _Unprinted(value) if type(value) is list else value for name, value in parameters.items()}
+        return self._transaction.run(statement, quiet).single()
+
+    def find(self, kind: Kind, keys: list[Key]) -> Iterable[tuple[int, Any, str]]:
+        return zip(*self.run(cypher.find(kind), keys=keys), strict=True)
+
+    def may_have_markers(self, scope: str) -> bool:
+        return self.run(cypher.ANY_MARKER, scope=scope) is not None
+
+    def learn(self) -> None:
+        for text in self.run("MATCH (n:_Shape) RETURN collect(n.shape)")[0]:
+            shapes.learn(text)
+
+    def create(self, nodes: Iterable[Node]) -> None:
+        """A key's constraint refuses a node that exists."""
+        for (kind, writes), group in _alike(nodes).items():
+            rows = [(node.key, node.text(), *node.values) for node in group]
+            (ids,) = self.run(cypher.create(kind, writes), rows=rows)
+            for node, id, row in zip(group, ids, rows, strict=True):
+                node.reset(id, row[1])
+
+    def merge(self, nodes: Iterable[Node]) -> list[Node]:
+        """Create nodes unless another writer has just done so. Returns those that it has made otherwise."""
+        others = []
+        for (kind, writes), group in sorted(_alike(nodes).items(), key=lambda item: item[0]):
+            group.sort(key=attrgetter("key"))
+            rows = [(node.key, node.text(), *node.values) for node in group]
+            ids, books = self.run(cypher.merge(kind, writes), rows=rows)
+            for node, row, id, stored in zip(group, rows, ids, books, strict=True):
+                node.reset(id, row[1] if stored == 0 else stored)
+                if stored != 0:
+                    others.append(node)
+        return others
+
+    def update(self, nodes: Iterable[Node]) -> None:
+        """Write existing nodes under their locks. Raises Conflict if one has changed since it was read."""
+        groups: defaultdict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        nodes = sorted(nodes, key=attrgetter("id"))
+        if nodes:
+            self.run(cypher.LOCK, ids=[node.id for node in nodes])
+        for node in nodes:
+            text = node.text()
+            groups[node.writes].append((node.id, node.stored, text or None, *node.values))
+            node.reset(node.id, text)
+        for writes, rows in groups.items():
+            if self.run(cypher.update(writes), rows=rows)[0] != len(rows):
+                raise Conflict
+
+    def release(self, nodes: Nodes, loose: Iterable[Node]) -> list[Node]:
+        """Delete those of `loose` that nothing holds, and return them. One that a user holds only loses our gifts."""
+        by_id = {node.id: node for node in loose if node.id is not None}
+        if not by_id:
+            return []
+        deleted, stripped = [], []
+        # Under the lock, the later of two writers sees both their removals.
+        self.run(cypher.LOCK, ids=sorted(by_id))
+        for id, stored, names, labels in self.run(cypher.UNHELD, ids=sorted(by_id))[0]:
+            node = by_id[id]
+            node.reset(id, stored)
+            book = node.open()
+            if book.records or book.parents:
+                continue
+            if users_hold(node, names, labels):
+                nodes.take_back(node, book.gifts)
+                stripped += [node] * node.dirty
+            else:
+                deleted.append(node)
+        self.update(stripped)
+        if deleted:
+            self.run(cypher.DELETE, ids=[node.id for node in deleted])
+        return deleted
+
+
+def _alike(nodes: Iterable[Node]) -> dict[tuple[Kind, tuple[str, ...]], list[Node]]:
+    """The nodes that one statement can make."""
+    groups: defaultdict[tuple[Kind, tuple[str, ...]], list[Node]] = defaultdict(list)
+    for name, run in groupby(nodes, attrgetter("kind", "writes")):
+        groups[name] += run
+    return groups
+
+
+def users_hold(node: Node, names: list[str], labels: int) -> bool:
+    """Whether a node that no record holds, with these properties and so many labels, has something of a user's."""
+    book = node.open()
+    return book.foreign or labels > 1 or not {BOOK, *book.gifts, *(each.name for each in node.kind.key)} >= set(names)
