@@ -9,6 +9,8 @@ from xxhash import xxh3_64_intdigest
 from graphfeed.graph.shapes import Key, Kind
 
 ERASE = "!"
+BLANK = "{}"
+"""The book of a node that only edges have asked for."""
 
 Version = int | float | None
 Withheld = dict[str, tuple[int, Version]]
@@ -52,6 +54,11 @@ to_json = msgspec.json.Encoder().encode
 pack = msgspec.msgpack.Encoder().encode
 
 
+def sole_book(owner: str, entry: Entry) -> str:
+    """The text of a book that lists one record and nothing else."""
+    return f'{{"r":{{"{owner}":{to_json(entry).decode()}}}}}'
+
+
 def digest(value: Any, seed: int = 0) -> int:
     return xxh3_64_intdigest(pack(value), seed) >> 1 or 1
 
@@ -78,10 +85,16 @@ class Node(msgspec.Struct, eq=False, gc=False):
     """The values for all of `writes`."""
     released: tuple[str, ...] = ()
     """Shapes that a record held here, and no longer does."""
+    filed: str = ""
+    """Its new book, if that lists one record and nothing else. As text, it costs far less to keep than `book`."""
+
+    def is_held(self) -> bool:
+        return bool(self.filed or (book := self.open()).records or book.parents)
 
     def open(self) -> Book:
         if self.book is None:
-            self.book = read_book(self.stored) if self.stored else Book(foreign=self.id is not None)
+            text, self.filed = self.filed or self.stored, ""
+            self.book = read_book(text) if text else Book(foreign=self.id is not None)
         return self.book
 
     def write(self, shape: str, values: Sequence[Any]) -> None:
@@ -91,11 +104,11 @@ class Node(msgspec.Struct, eq=False, gc=False):
 
     def text(self) -> str:
         """The book to store. A node that is not ours carries none once we hold nothing on it."""
-        if self.book is None and self.id is None:
-            return "{}"
+        if self.book is None and (self.filed or self.id is None):
+            return self.filed or BLANK
         text = to_json(self.book or self.open()).decode()
         return "" if text == '{"f":true}' else text
 
     def reset(self, id: Any, stored: str) -> None:
         self.id, self.stored, self.book, self.dirty = id, stored, None, False
-        self.writes, self.values, self.released = (), (), ()
+        self.writes, self.values, self.released, self.filed = (), (), (), ""

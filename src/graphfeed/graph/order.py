@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from graphfeed.graph.books import Entry, Version, Withheld
 from graphfeed.graph.changes import Change
 
 
-class Standing(NamedTuple):
+class Standing(msgspec.Struct, gc=False):
     owner: str
     entry: Entry
     """What the graph holds now."""

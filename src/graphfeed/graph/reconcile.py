@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from graphfeed.graph import children, gifts
-from graphfeed.graph.books import Entry, Node, Withheld, digest, frozen
-from graphfeed.graph.changes import FORGET, NOTHING, Change, Changes, Content, Outcome, Parts, by_shape
+from graphfeed.graph.books import BLANK, Entry, Node, Withheld, digest, frozen, sole_book
+from graphfeed.graph.changes import FORGET, NO_ITEMS, NOTHING, Change, Changes, Content, Outcome, Parts, by_shape
 from graphfeed.graph.nodes import Nodes, Reader, ends_named, marker_key, marker_scope, signature
 from graphfeed.graph.order import settle
 from graphfeed.graph.shapes import MARKER, SHAPES, EdgeShape, Key, Kind, NodeShape, Owner
@@ -78,7 +78,7 @@ class Plan:
         homes = list(
             map(self.nodes.load(owner.kind if owner.has_node else MARKER, names, self._ask).__getitem__, names)
         )
-        held = [_held(home, ranks) if home.stored else _NOT_HELD for home in homes]
+        held = [_held(home, ranks) if len(home.stored) > len(BLANK) else _NOT_HELD for home in homes]
         if owner.has_node:
             unplaced = [key for key, found in zip(records, held, strict=True) if not found]
             markers = self.nodes.markers(scope, unplaced) if self._ask else {}
@@ -87,32 +87,35 @@ class Plan:
             markers = dict(zip(records, homes, strict=True))
         firsts, whole = [], self._changes.only is None
         for (key, changes), home, found in zip(records.items(), homes, held, strict=True):
-            marker = markers.get(key)
+            marker, change = markers.get(key), changes[0]
             if marker is not None and marker.stored:
                 found = _held(marker, ranks)
-            content = changes[0].content
-            if not found and whole and len(changes) == 1 and content is not None and content is not NOTHING:
-                firsts.append((home, changes[0], content))
-            elif entry := self._revise(home, found, changes, ranks, seed):
+            elif (
+                home.book is None
+                and (home.id is None or home.stored == BLANK)
+                and not home.filed
+                and whole
+                and len(changes) == 1
+                and (content := change.content) is not None
+                and content is not NOTHING
+            ):
+                firsts.append((home, change, content))
+                continue
+            if entry := self._revise(home, found, changes, ranks, seed):
                 self._file(home, marker, found, *entry, (scope, key))
         self._add(firsts, seed)
         self.all_new &= len(firsts) == len(homes) and all(home.id is None for home in homes)
 
     def _add(self, firsts: list[tuple[Node, Change, Content]], seed: int) -> None:
-        """Records that the graph holds nothing of, in one version each: there is nothing to weigh or to remove."""
+        """Records whose nodes hold nothing yet, in one version each: there is nothing to weigh, remove or keep."""
         mappings, deltas = self._changes.mappings, self.deltas
         for home, change, content in firsts:
-            book, shape, parts = home.open(), content.shape, content.parts
+            owner, shape, parts = change.owner, content.shape, content.parts
             keys = {id: [*items] for id, items in parts.items()}
-            tag = mappings.get(change.owner, "")
-            book.records[change.owner] = Entry(
-                change.stamp, change.version, digest(content, seed), shape, keys, {}, tag
-            )
-            home.dirty = True
+            entry = Entry(change.stamp, change.version, digest(content, seed), shape, keys, {}, mappings.get(owner, ""))
+            home.filed, home.dirty = sole_book(owner, entry), True
             if shape:
-                home.write(shape, content.values)
-            if book.gifts:
-                self._override_gifts(home)
+                home.writes, home.values = (shape,), content.values
             deltas.append(Delta(home, parts, _NO_PARTS, _NOT_REMOVED, content.gifts))
         self.outcome.records.update(["created"] * len(firsts))
         for id, count in Counter([content.shape for _, _, content in firsts]).items():
@@ -124,7 +127,8 @@ class Plan:
     ) -> tuple[str, Entry] | None:
         """Plan one record's writes. Returns its new entry and the owner of that, or None if nothing changes."""
         counts = self.outcome.records
-        owner, old, winner, withheld = settle(held, changes, ranks)
+        standing = settle(held, changes, ranks)
+        owner, old, winner, withheld = standing.owner, standing.entry, standing.winner, standing.withheld
         if old.withheld or len(changes) > 1 or changes[0].content is None:
             self._note_superseded(changes, old.withheld, withheld)
         if winner is None or winner.content is None:
@@ -168,21 +172,23 @@ class Plan:
             if old.shape and old.shape != entry.shape:
                 home.released += (old.shape,)
         for id, items in content.parts.items():
-            entry.parts[id] = list(items)
-        if not before:
-            self.deltas.append(Delta(home, content.parts, _NO_PARTS, {}, content.gifts))
-            return
+            entry.parts[id] = [*items]
         delta = Delta(home, dict(content.parts), {}, {}, content.gifts)
         for id, keys in before.items():
-            was, items = list(map(frozen, keys)), content.parts.get(id, {})
-            stale = was if len(held) > 1 else [key for key in was if key not in items]
-            if stale:
-                delta.removed[id] = stale
-            if items and len(stale) < len(was):
+            items = content.parts.get(id, NO_ITEMS)
+            if len(held) > 1 or not items:
+                kept, stale = NO_ITEMS, list(map(frozen, keys))
+            elif keys == entry.parts[id]:
+                kept, stale = delta.added.pop(id), []
+            else:
+                was = list(map(frozen, keys)) if keys and type(keys[0]) is list else keys
                 delta.added[id] = added = dict(items)
                 kept = {key: added.pop(key) for key in was if key in added}
-                if isinstance(shape := SHAPES[id], NodeShape) or shape.columns:
-                    delta.kept[id] = kept
+                stale = [key for key in was if key not in kept]
+            if stale:
+                delta.removed[id] = stale
+            if kept and (type(shape := SHAPES[id]) is NodeShape or shape.columns):
+                delta.kept[id] = kept
         self.deltas.append(delta)
 
     def _withdraw(self, home: Node, old: Entry, withheld: Withheld) -> Entry:
@@ -214,7 +220,8 @@ class Plan:
             if held and marker is not None:
                 self.loose[marker] = None
             if book.gifts:
-                self._override_gifts(home)
+                for taken in self.nodes.held(home)[0]:
+                    book.gifts.pop(taken, None)
             return
         if marker is not home:
             self.loose[home] = None
@@ -222,10 +229,6 @@ class Plan:
             self.loose[marker or home] = None
         else:
             self._unfiled.append((marker_key(*name), owner, entry))
-
-    def _override_gifts(self, home: Node) -> None:
-        for taken in self.nodes.held(home)[0]:
-            home.open().gifts.pop(taken, None)
 
     def _note_superseded(self, changes: list[Change], before: Withheld, after: Withheld) -> None:
         rejects = [(owner, stamp) for owner, (stamp, _) in before.items()]

@@ -55,13 +55,15 @@ class Claims:
         self, source: str, name: str, messages: list[tuple[Change, Spot]], held: list[tuple[str, Entry]]
     ) -> Difference | None:
         ranks = self._said.ranks[source]
-        owner, entry = settle(held, [], ranks)[:2] if held else (source, None)
+        stored = settle(held, [], ranks) if held else None
+        owner, entry = (stored.owner, stored.entry) if stored else (source, None)
         if not messages:
             if entry is None or not (entry.shape or entry.parts):
                 return None
             return self._whole(Record(name, owner, entry), "in no topic", "no topic has this record")
 
-        _, _, winner, withheld = settle([], [change for change, _ in messages], ranks)
+        standing = settle([], [change for change, _ in messages], ranks)
+        winner, withheld = standing.winner, standing.withheld
         spots = {(change.owner, change.stamp, change.content is None): spot for change, spot in messages}
         rejects = tuple(spots[by, stamp, True] for by, (stamp, _) in withheld.items())
         record = Record(name, owner, entry, rejects, spots[winner.owner, winner.stamp, False] if winner else None)

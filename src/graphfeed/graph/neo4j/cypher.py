@@ -121,33 +121,35 @@ def update(writes: tuple[str, ...]) -> str:
 _ENDS = "UNWIND $rows AS r MATCH (a) WHERE id(a) = r[0] MATCH (b) WHERE id(b) = r[1]"
 
 
-def _edge_properties(shape: EdgeShape) -> dict[str, str]:
-    columns = {quote(column.name): value(column, f"r[{index}]") for index, column in enumerate(shape.columns, 3)}
-    return {SIGNATURE: "r[2]"} | columns if shape.signed else {}
+def _edge_properties(shape: EdgeShape, at: str) -> dict[str, str]:
+    """`at` is the place of a value, with {} for its index."""
+    columns = {quote(column.name): value(column, at.format(index)) for index, column in enumerate(shape.columns, 3)}
+    return {SIGNATURE: at.format(2)} | columns if shape.signed else {}
 
 
 @lru_cache(1024)
 def link(ids: tuple[str, ...]) -> str:
-    """$rows has a list for each shape. Rows: source and target as indexes into $ids, a signature if signed, values.
+    """$edges has columns for each shape: sources and targets as indexes into $ids, signatures if signed, and values.
 
-    Returns nothing if a node is gone.
+    An edge with a null end is left out. Returns nothing if a node is gone.
     """
     lines = [
         "CALL { UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN collect(n) AS nodes }",
         "WITH nodes WHERE size(nodes) = size($ids)",
     ]
     for index, shape in enumerate(SHAPES[id] for id in ids):
-        pairs = ", ".join(f"{name}: {source}" for name, source in _edge_properties(shape).items())
-        edge = f"(a)-[:{quote(shape.type)}{f' {{{pairs}}}' if pairs else ''}]->(b)"
-        lines.append(
-            f"CALL {{ WITH nodes UNWIND $rows[{index}] AS r WITH r, nodes[r[0]] AS a, nodes[r[1]] AS b CREATE {edge} }}"
-        )
+        pairs = ", ".join(f"{name}: {source}" for name, source in _edge_properties(shape, "c[{}][i]").items())
+        lines += [
+            f"CALL {{ WITH nodes WITH nodes, $edges[{index}] AS c UNWIND range(0, size(c[0]) - 1) AS i",
+            "WITH c, i, nodes[c[0][i]] AS a, nodes[c[1][i]] AS b WHERE a IS NOT NULL AND b IS NOT NULL",
+            f"CREATE (a)-[:{quote(shape.type)}{f' {{{pairs}}}' if pairs else ''}]->(b) }}",
+        ]
     return "\n".join([*lines, "RETURN 1"])
 
 
 def relink(shape: EdgeShape) -> str:
     """Rows: the ids of source and target, the signature, values."""
-    assignments = ", ".join(f"e.{name} = {source}" for name, source in _edge_properties(shape).items())
+    assignments = ", ".join(f"e.{name} = {source}" for name, source in _edge_properties(shape, "r[{}]").items())
     return f"{_ENDS} MATCH (a)-[e:{quote(shape.type)}]->(b) WHERE e.{SIGNATURE} = r[2] SET {assignments}"
 
 

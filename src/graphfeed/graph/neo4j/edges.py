@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, compress, count, repeat
-from operator import and_, not_
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from graphfeed.graph.books import Node
@@ -23,10 +22,6 @@ class Edges(NamedTuple):
     targets: list[Node]
     more: list[list[Any]]
     """If they are signed: the signatures, and then a column for each value."""
-
-    def where(self, chosen: list[bool]) -> "Edges":
-        sources, targets, *more = (list(compress(each, chosen)) for each in (self.sources, self.targets, *self.more))
-        return Edges(self.shape, sources, targets, more)
 
     def by_id(self) -> Iterator[tuple[Any, ...]]:
         return zip([node.id for node in self.sources], [node.id for node in self.targets], *self.more, strict=True)
@@ -59,30 +54,30 @@ def link(store: NodeStore, edges: list[Edges]) -> list[Edges]:
     """Make the edges whose ends both exist, and return the others. Each node is looked up once, however many it has."""
     ends = ends_of(edges)
     nodes = [node for node in ends if node.id is not None]
-    places, now, later = dict(zip(nodes, count())), edges, []
-    if len(nodes) < len(ends):
-        known = places.__contains__
-        ready = [list(map(and_, map(known, each.sources), map(known, each.targets))) for each in edges]
-        now = [each.where(chosen) for each, chosen in zip(edges, ready, strict=True)]
-        later = [each.where(list(map(not_, chosen))) for each, chosen in zip(edges, ready, strict=True)]
-    place = places.__getitem__
-    rows = [list(zip(map(place, each.sources), map(place, each.targets), *each.more, strict=True)) for each in now]
-    if any(rows):
-        statement = cypher.link(tuple(each.shape.id for each in now))
-        if store.run(statement, ids=[node.id for node in nodes], rows=rows) is None:
+    place, later, sent = dict(zip(nodes, count())).get, [], []
+    for each in edges:
+        sources, targets = list(map(place, each.sources)), list(map(place, each.targets))
+        sent.append([sources, targets, *each.more])
+        pairs = enumerate(zip(sources, targets, strict=True)) if len(nodes) < len(ends) else ()
+        missed = [index for index, pair in pairs if None in pair]
+        rest = [[column[index] for index in missed] for column in (each.sources, each.targets, *each.more)]
+        later.append(Edges(each.shape, rest[0], rest[1], rest[2:]))
+    if any(len(left.sources) < len(each.sources) for left, each in zip(later, edges, strict=True)):
+        statement = cypher.link(tuple(each.shape.id for each in edges))
+        if store.run(statement, ids=[node.id for node in nodes], edges=sent) is None:
             raise Conflict
     return later
 
 
 def relink(store: NodeStore, edges: Edges) -> None:
-    store.run(cypher.relink(edges.shape), rows=list(edges.by_id()))
+    store.run(cypher.relink(edges.shape), rows=list(map(list, edges.by_id())))
 
 
 def unlink(store: NodeStore, edges: Edges) -> int:
     """Returns how many edges go."""
     going = Counter(row for row in edges.by_id() if row[0] is not None and row[1] is not None)
     if going:
-        store.run(cypher.unlink(edges.shape), rows=[(*row, times) for row, times in going.items()])
+        store.run(cypher.unlink(edges.shape), rows=[[*row, times] for row, times in going.items()])
     return going.total()
 
 

@@ -1,16 +1,18 @@
 """Carries out one batch's plan in one transaction."""
 
+from collections import defaultdict
+
 from neo4j import Transaction
 
 from graphfeed.graph import gifts
-from graphfeed.graph.books import Node
+from graphfeed.graph.books import BLANK, Node
 from graphfeed.graph.changes import Changes
 from graphfeed.graph.neo4j import edges
 from graphfeed.graph.neo4j.connection import Conflict
 from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.nodes import marker_key
 from graphfeed.graph.reconcile import Plan
-from graphfeed.graph.shapes import MARKER
+from graphfeed.graph.shapes import MARKER, Kind
 
 
 class Write:
@@ -25,17 +27,20 @@ class Write:
             node
             for nodes in plan.nodes.by_kind.values()
             for node in nodes.values()
-            if node.dirty and ((book := node.open()).records or book.parents or node in plan.loose)
+            if node.dirty and (node.is_held() or node in plan.loose)
         ]
         """The nodes that records hold, or have just let go of."""
 
     def catch_up(self) -> bool:
         """Take in the key-only nodes that other writers have made since the plan's read. Returns whether any have."""
         found = False
-        for kind, nodes in self.plan.nodes.by_kind.items():
-            absent = [node for node in nodes.values() if node.id is None and node.book and node.book.records]
-            for index, id, stored in self._store.find(kind, [node.key for node in absent]) if absent else ():
-                if stored != "{}":
+        by_kind: defaultdict[Kind, list[Node]] = defaultdict(list)
+        for node in self._held:
+            if node.id is None:
+                by_kind[node.kind].append(node)
+        for kind, absent in by_kind.items():
+            for index, id, stored in self._store.find(kind, [node.key for node in absent]):
+                if stored != BLANK:
                     raise Conflict
                 absent[index].id, absent[index].stored, found = id, stored, True
         return found
