@@ -9,9 +9,9 @@ from graphfeed import limits
 from graphfeed.kafka.cluster import Offsets, Partition
 from graphfeed.kafka.scan import ended, offset_of
 
-BATCH_MESSAGES = 2000
+BATCH_MESSAGES = 3000
 _BATCH_BYTES = 4 * limits.MIB
-_BATCHES_AHEAD = 4
+_BATCHES_AHEAD = 3
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from confluent_kafka import Message
@@ -9,7 +10,7 @@ from confluent_kafka import Message
 from graphfeed.avro.codec import Decoder
 from graphfeed.avro.schema import schema_of
 from graphfeed.errors import BadRecord
-from graphfeed.graph.changes import NOTHING, Change, Mapper
+from graphfeed.graph.changes import NOTHING, Change, Content, Mapper
 from graphfeed.graph.model import Model
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import REJECT_SUFFIX, Event, key_reader, unpack
@@ -83,16 +84,14 @@ def _open(
 
 
 def _fill(messages: list[Message], changes: list[Change], result: Translated, mapper: Mapper, decoder: Decoder) -> None:
-    outcomes: list[Any] = decoder.decode([message.value() or b"" for message in messages])
-    good = [index for index, record in enumerate(outcomes) if type(record) is dict]
-    contents = mapper.map([outcomes[index] for index in good], [changes[index].key for index in good])
-    for index, content in zip(good, contents, strict=True):
-        outcomes[index] = content
-    for message, change, outcome in zip(messages, changes, outcomes, strict=True):
-        if isinstance(outcome, BadRecord):
-            result.rejects.append((message, change, str(outcome)))
-        else:
+    records: list[Any] = decoder.decode([message.value() or b"" for message in messages])
+    read = [type(record) is dict for record in records]
+    contents = iter(mapper.map(list(compress(records, read)), [change.key for change in compress(changes, read)]))
+    for message, change, record, good in zip(messages, changes, records, read, strict=True):
+        if type(outcome := next(contents) if good else record) is Content:
             change.content = outcome
+        else:
+            result.rejects.append((message, change, str(outcome)))
     result.messages += messages
     result.changes += changes
 

@@ -89,9 +89,10 @@ class Changes:
     def only_upserts(self) -> bool:
         return self.only is None and not any(each.content is None or each.content is NOTHING for each in self.items)
 
-    def shapes(self) -> set[str]:
-        """The ids of the shapes that the contents use."""
-        contents = [change.content for change in self.items if change.content is not None]
+    def shapes(self, undeclared: bool = False) -> set[str]:
+        """The ids of the shapes that the contents use. With `undeclared`, those of YAML mappings may be left out."""
+        declared = self.mappings if undeclared else ()
+        contents = [each.content for each in self.items if each.owner not in declared and each.content is not None]
         ids = {content.shape for content in contents if content.shape}
         return ids.union(*[content.parts for content in contents], *[content.gifts for content in contents])
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from xxhash import xxh3_64_intdigest
 
 from graphfeed.graph.books import Node, pack
@@ -12,6 +13,15 @@ from graphfeed.graph.shapes import SHAPES, GiftShape, Key
 
 Gift = tuple[GiftShape, Sequence[Any], Node]
 """A shape, its values, and the node or marker of the record that gives them."""
+
+
+class _Given(msgspec.Struct, gc=False):
+    """Only the gifts of a book. Most gifts change nothing, and then the rest need not be read."""
+
+    gifts: dict[str, tuple[msgspec.Raw, int]] = msgspec.field(default={}, name="g")
+
+
+_read_gifts = msgspec.json.Decoder(_Given).decode
 
 
 def gather(nodes: Nodes, givers: list[Node], given: dict[str, list[dict[Key, Any]]]) -> dict[Node, list[Gift]]:
@@ -60,7 +70,7 @@ def gift_hash(value: Any) -> int:
 
 
 def _has(node: Node, names: list[str], values: Sequence[Any]) -> bool:
-    given = node.open().gifts
+    given = (node.book or _read_gifts(node.stored)).gifts
     for name, value in zip(names, values, strict=True):
         if name not in given or given[name][1] != gift_hash(value):
             return False

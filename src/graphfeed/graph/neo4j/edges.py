@@ -1,7 +1,7 @@
 """A plan's edges, and how they are made, updated and removed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
@@ -50,9 +50,8 @@ def ends_of(edges: list[Edges]) -> dict[Node, None]:
     return dict.fromkeys(chain.from_iterable(end for each in edges for end in (each.sources, each.targets)))
 
 
-def link(store: NodeStore, edges: list[Edges]) -> list[Edges]:
-    """Make the edges whose ends both exist, and return the others. Each node is looked up once, however many it has."""
-    ends = ends_of(edges)
+def link(store: NodeStore, edges: list[Edges], ends: Collection[Node]) -> list[Edges]:
+    """Make the edges whose ends both exist, and return the others. Each of their `ends` is looked up only once."""
     nodes = [node for node in ends if node.id is not None]
     place, later, sent = dict(zip(nodes, count())).get, [], []
     for each in edges:

@@ -37,12 +37,13 @@ _TAKE_TURN = locking("MERGE (n:_Turn {id: 'writers'})")
 
 
 class Neo4jGraph:
-    writers = 2
+    writers = 3
 
     def __init__(self, connection: Connection, layout: Layout) -> None:
         self.connection, self._layout = connection, layout
         self._books = Bookkeeping(connection, layout)
         self._kinds: set[Kind] = set(KINDS)
+        self._declared = {shape.id for shape in layout.shapes}
         self._stored: set[str] = set()
         """The shapes that the graph is known to have, with their constraints."""
         self._timeout = _TIMEOUT_SECONDS
@@ -71,7 +72,7 @@ class Neo4jGraph:
         keys.drop_idle_narrower(self._kinds)
         keys.warn_of_others(self._kinds)
         indexes.ensure_search(self.connection, self._layout)
-        self._stored = {shape.id for shape in self._layout.shapes}
+        self._stored = set(self._declared)
         return mappings.replayed != mappings.current
 
     def progress(self) -> dict[Stream, Progress]:
@@ -87,21 +88,21 @@ class Neo4jGraph:
 
         def write(transaction: Transaction) -> Outcome:
             """Writers run side by side. After a collision they still plan so, but write in turn for a while."""
-            if next(attempts):
+            if in_turn := next(attempts) > 0:
                 self._turns, self._new_in_a_row = _TURNS, 0
                 transaction.run(_TAKE_TURN).consume()
                 batch = Write(transaction, changes)
             else:
                 batch = Write(transaction, changes, presume_new)
-                if self._turns > 0 and batch.plan.deltas:
+                if in_turn := self._turns > 0 and bool(batch.plan.deltas):
                     transaction.run(_TAKE_TURN).consume()
                     self._turns = _TURNS if batch.catch_up() else self._turns - 1
-            batch.carry_out()
+            batch.carry_out(in_turn)
             self._books.advance(transaction, spans)
             self._new_in_a_row = self._new_in_a_row + size if batch.plan.all_new and not self._turns else 0
             return batch.plan.outcome
 
-        if new := [SHAPES[id] for id in changes.shapes() - self._stored]:
+        if new := [SHAPES[id] for id in (changes.shapes(undeclared=True) | self._declared) - self._stored]:
             self._constrain(new, indexes.Keys(self.connection))
             self._again(lambda: self._books.use(new))
             self._stored |= {shape.id for shape in new}

@@ -23,6 +23,7 @@ class Write:
         self.plan = plan = Plan(changes, self._store, presume_new)
         self._counts = plan.outcome.by_type
         self._added = edges.edges_in(plan, plan.added)
+        self._ends = edges.ends_of(self._added)
         self._held = [
             node
             for nodes in plan.nodes.by_kind.values()
@@ -45,25 +46,26 @@ class Write:
                 absent[index].id, absent[index].stored, found = id, stored, True
         return found
 
-    def carry_out(self) -> None:
-        """Nodes that other writers may want too come last, so that their locks are held for the shortest time."""
+    def carry_out(self, in_turn: bool = False) -> None:
+        """Nodes that other writers may want too come last, to be locked for the shortest time, unless `in_turn`."""
         plan, store = self.plan, self._store
         store.update([node for node in self._held if node.id is not None])
         store.create([node for node in self._held if node.id is None])
         self._check_markers()
         loose = plan.loose | self._unlink()
-        later = edges.link(store, self._added)
-        self._merge_shared(edges.ends_of(later))
+        later = self._added if in_turn else edges.link(store, self._added, self._ends)
+        ends = self._ends if in_turn else edges.ends_of(later)
+        self._merge_shared(ends)
         store.update([node for node in plan.gifts if node.dirty and node.id is not None])
-        edges.link(store, later)
+        edges.link(store, later, ends)
         for each in self._added:
             self._counts[each.shape.type, "created"] += len(each.sources)
         for each in edges.edges_in(plan, plan.kept):
             edges.relink(store, each)
         if loose:
             # A node that gains an edge is no orphan.
-            linked, homes = edges.ends_of(self._added), set(plan.homes)
-            deleted = store.release(plan.nodes, [node for node in loose if node not in linked])
+            homes = set(plan.homes)
+            deleted = store.release(plan.nodes, [node for node in loose if node not in self._ends])
             self._counts.update(
                 (node.kind.label, "deleted") for node in deleted if node.kind is not MARKER and node not in homes
             )
@@ -90,8 +92,8 @@ class Write:
 
     def _merge_shared(self, ends: dict[Node, None]) -> None:
         plan = self.plan
-        wanted = ends | dict.fromkeys(node for node in plan.gifts if node.dirty)
-        missing = [node for node in wanted if node.id is None]
+        missing = [node for node in ends if node.id is None]
+        missing += [node for node in plan.gifts if node.dirty and node.id is None and node not in ends]
         others = self._store.merge(missing)
         for node in others:
             if node in plan.gifts:
