@@ -144,11 +144,11 @@ def test_a_frozen_consumer_that_wakes_leaves_the_newer_version(site):
         import os, signal, threading
         from graphfeed.graph.neo4j.write import Write
         carry_out, once = Write.carry_out, threading.Lock()
-        def frozen(write):
+        def frozen(write, in_turn):
             if write.plan.deltas and once.acquire(False):
                 print("freezing", flush=True)
                 os.kill(os.getpid(), signal.SIGSTOP)
-            carry_out(write)
+            carry_out(write, in_turn)
         Write.carry_out = frozen
     """
     frozen = site.start("consume", "--once", code=freeze_after_reading)

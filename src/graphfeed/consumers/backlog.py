@@ -9,7 +9,7 @@ from graphfeed import limits
 from graphfeed.kafka.cluster import Offsets, Partition
 from graphfeed.kafka.scan import ended, offset_of
 
-BATCH_MESSAGES = 3000
+BATCH_MESSAGES = 2500
 _BATCH_BYTES = 4 * limits.MIB
 _BATCHES_AHEAD = 3
 

@@ -34,7 +34,13 @@ class NodeStore:
 
     def run(self, statement: str, **parameters: Any) -> Any:
         quiet = {name: _Unprinted(value) if type(value) is list else value for name, value in parameters.items()}
-        return self._transaction.run(statement, quiet).single()
+        try:
+            return self._transaction.run(statement, quiet).single()
+        finally:
+            # The driver keeps parameters in a cycle, so whole batches would pile up until the collector came.
+            for value in quiet.values():
+                if type(value) is _Unprinted:
+                    value.clear()
 
     def find(self, kind: Kind, keys: list[Key]) -> Iterable[tuple[int, Any, str]]:
         return zip(*self.run(cypher.find(kind), keys=keys), strict=True)
