@@ -79,9 +79,33 @@ def test_the_later_of_two_removals_takes_the_shared_node(sandbox, model, graph):
 def test_progress_that_rose_meanwhile_is_not_set_back(sandbox, model, graph, opening):
     def work():
         if opening:
-            graph.open({STREAM: Extent("id", 100, 0)})
+            graph.open({STREAM: Extent("id", 200, 20)})
         else:
             graph.apply(Changes([], model.peers), {STREAM: Span(0, 20, 1)})
 
     race(sandbox, lambda first: first.run("MATCH (p:_Progress) SET p.offset = 30").consume(), work)
     assert graph.progress()[STREAM].offset == 30
+
+
+@pytest.mark.parametrize("newer", [{"title": "new"}, {}], ids=["written", "deleted"])
+def test_a_known_record_after_many_new_ones_is_still_weighed(sandbox, model, graph, newer):
+    graph.apply(change(model, "known", 9, **newer), {})
+    for key in "abcdefgh":
+        graph.apply(change(model, key, 1, title="other"), {})
+    graph.apply(change(model, "known", 8, title="old"), {})
+    assert sandbox.query("MATCH (a:Article {id: 'known'}) RETURN a.title AS title") == ([newer] if newer else [])
+
+
+def test_a_users_node_after_many_new_records_is_joined_and_outlives_its_record(sandbox, model, graph):
+    sandbox.query("CREATE (:Article {id: 'theirs'})")
+    for key in [*"abcdefgh", "theirs"]:
+        graph.apply(change(model, key, 1, title="one"), {})
+    assert sandbox.query("MATCH (a:Article {id: 'theirs'}) RETURN a.title AS title") == [{"title": "one"}]
+    graph.apply(change(model, "theirs", 2), {})
+    assert sandbox.query("MATCH (a:Article {id: 'theirs'}) RETURN keys(a) AS names") == [{"names": ["id"]}]
+
+
+def test_an_edge_to_a_node_that_goes_meanwhile_makes_it_again(sandbox, model, graph):
+    graph.apply(change(model, "1", 1, tags=["a"]), {})
+    race(sandbox, writing(change(model, "1", 2)), lambda: graph.apply(change(model, "2", 1, tags=["a"]), {}))
+    assert sandbox.query("MATCH (a:Article)-->(t:Tag) RETURN a.id AS id, t.name AS tag") == [{"id": "2", "tag": "a"}]

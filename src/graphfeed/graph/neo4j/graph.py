@@ -102,7 +102,8 @@ class Neo4jGraph:
             self._new_in_a_row = self._new_in_a_row + size if batch.plan.all_new and not self._turns else 0
             return batch.plan.outcome
 
-        if new := [SHAPES[id] for id in (changes.shapes(undeclared=True) | self._declared) - self._stored]:
+        used = changes.shapes(undeclared=True).union(self._declared if changes.mappings else ())
+        if new := [SHAPES[id] for id in used - self._stored]:
             self._constrain(new, indexes.Keys(self.connection))
             self._again(lambda: self._books.use(new))
             self._stored |= {shape.id for shape in new}
