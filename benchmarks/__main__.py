@@ -17,13 +17,14 @@ from graphfeed.stack.local import Stack
 from graphfeed.testing.sandbox import Sandbox
 
 SUITES = {
+    # It empties the graph, which is quick only before the others have filled it.
+    "catalog": against_neocarta,
     "loads": loads.first_loads,
     "interfaces": loads.interfaces,
     "workers": loads.workers,
     "latency": latency.latency,
     "start-up": loads.start_up,
     "scale": scale.scale,
-    "catalog": against_neocarta,
 }
 
 
@@ -78,7 +79,7 @@ def main():
             os.environ.update(stack.variables(), GRAPHFEED_LEDGERS=folder)
             with closing(Sandbox(stack.variables())) as sandbox:
                 bench = Bench(options, Path(folder), sandbox)
-                for name in options.suites:
+                for name in sorted(options.suites, key=list(SUITES).index):
                     SUITES[name](bench)
         finally:
             stack.erase()

@@ -146,6 +146,8 @@ def work(arguments, worker, loaded):
     kafka = Consumer({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"], "fetch.wait.max.ms": 100} | settings)
     mine = [TopicPartition(arguments.topic, number) for number in range(worker, PARTITIONS, arguments.workers)]
     starts = mine if arguments.rewind else kafka.committed(mine)
+    # Without this, the client often looks for the partitions' leaders only after a second.
+    kafka.list_topics(arguments.topic)
     kafka.assign([TopicPartition(each.topic, each.partition, max(each.offset, 0)) for each in starts])
     with connect() as driver, driver.session(database="neo4j") as session:
         while loaded.value < arguments.count:

@@ -10,7 +10,7 @@ from graphfeed.errors import Behind
 from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
 from graphfeed.graph.mappings import Mappings, resume
 from graphfeed.graph.neo4j.connection import Connection
-from graphfeed.graph.neo4j.cypher import locking
+from graphfeed.graph.neo4j.cypher import SETTLED, locking
 from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.shapes import Column, Kind, Shape, as_text
 
@@ -22,10 +22,12 @@ _MAPPINGS = "MATCH (c:_Consumer {id: $group}) RETURN c.mappings"
 _STORE = "MATCH (c:_Consumer {id: $group}) SET c.mappings = $mappings, c.version = $version, c.opened_at = datetime()"
 _SHAPES = "UNWIND $shapes AS s MERGE (n:_Shape {id: s[0]}) ON CREATE SET n.shape = s[1]"
 _PROGRESS = "MATCH (p:_Progress {group: $group}) RETURN p"
-_LOCK_PROGRESS = locking("UNWIND $ids AS id MATCH (n:_Progress {id: id})")
+_LOCK_PROGRESS = SETTLED + locking("UNWIND $ids AS id MATCH (n:_Progress {id: id})")
 _RESUME = "UNWIND $rows AS r MERGE (p:_Progress {id: r.id}) SET p += r"
 _FORGET = "MATCH (p:_Progress {group: $group}) WHERE NOT p.id IN $ids DELETE p"
-_ADVANCE = """
+_ADVANCE = (
+    SETTLED
+    + """
 CALL {
   UNWIND $spans AS s MATCH (p:_Progress {id: s[0]})
   SET p.offset = CASE WHEN s[1] <= p.offset < s[2] THEN s[2] ELSE p.offset END
@@ -35,6 +37,7 @@ CALL {
 OPTIONAL MATCH (c:_Consumer {id: $group})
 RETURN reached, c.mappings
 """
+)
 
 
 def progress_of(connection: Connection, group: str) -> dict[Stream, Progress]:

@@ -36,6 +36,8 @@ _BROKEN = (exceptions.ServiceUnavailable, exceptions.SessionExpired, exceptions.
 
 def translate(error: Exception) -> Exception:
     """The server's messages can quote a record's values, so they are read here and never passed on."""
+    if isinstance(error, exceptions.ResultFailedError) and isinstance(error.__cause__, Exception):
+        return translate(error.__cause__)
     if not isinstance(error, exceptions.Neo4jError):
         return Outage(f"Neo4j does not answer ({type(error).__name__})") if isinstance(error, _BROKEN) else error
     code, message = error.code or "", error.message or ""

@@ -8,6 +8,12 @@ from graphfeed.graph.shapes import BOOK, SHAPES, Column, EdgeShape, Kind
 
 SIGNATURE = "_by"
 
+SETTLED = "CYPHER replan=skip "
+"""Starts a statement that finds nodes only by id or unique key, so that no growth of the graph gives it a better plan.
+
+Otherwise Neo4j plans all of a batch's statements again at once, and the batch takes five times as long.
+"""
+
 _CONVERSIONS = {
     # Division rounds towards zero, so a time before 1970 is first shifted past it.
     "timestamp": f"datetime.fromepoch(({{0}} + {10**17}) / 1000000 - {10**11}, ({{0}} + {10**17}) % 1000000 * 1000)",
@@ -79,7 +85,7 @@ def _assignments(properties: dict[str, str], labels: dict[str, bool]) -> Iterato
 @lru_cache(1024)
 def find(kind: Kind) -> str:
     return (
-        f"UNWIND range(0, size($keys) - 1) AS i MATCH {pattern(kind, '$keys[i]')} "
+        f"{SETTLED}UNWIND range(0, size($keys) - 1) AS i MATCH {pattern(kind, '$keys[i]')} "
         f"RETURN collect(i), collect(id(n)), collect(coalesce(n.{BOOK}, ''))"
     )
 
@@ -90,7 +96,8 @@ def create(kind: Kind, writes: tuple[str, ...]) -> str:
     properties, labels = _written(writes, 2)
     pairs = [*key_pairs(kind, "r[0]"), f"{BOOK}: r[1]", *(f"{name}: {source}" for name, source in properties.items())]
     more = "".join(f":{label}" for label, kept in labels.items() if kept)
-    return f"UNWIND $rows AS r CREATE (n:{quote(kind.label)}{more} {{{', '.join(pairs)}}}) RETURN collect(id(n))"
+    node = f"(n:{quote(kind.label)}{more} {{{', '.join(pairs)}}})"
+    return f"{SETTLED}UNWIND $rows AS r CREATE {node} RETURN collect(id(n))"
 
 
 @lru_cache(1024)
@@ -99,7 +106,7 @@ def merge(kind: Kind, writes: tuple[str, ...]) -> str:
     properties, _ = _written(writes, 2)
     (assignments,) = _assignments({BOOK: "r[1]"} | properties, {})
     return (
-        f"UNWIND $rows AS r MERGE {pattern(kind, 'r[0]')} ON CREATE {assignments} "
+        f"{SETTLED}UNWIND $rows AS r MERGE {pattern(kind, 'r[0]')} ON CREATE {assignments} "
         f"RETURN collect(id(n)), collect(CASE n.{BOOK} WHEN r[1] THEN 0 ELSE coalesce(n.{BOOK}, '') END)"
     )
 
@@ -110,7 +117,7 @@ def update(writes: tuple[str, ...]) -> str:
     properties, labels = _written(writes, 3)
     return "\n".join(
         [
-            "UNWIND $rows AS r MATCH (n) WHERE id(n) = r[0]",
+            SETTLED + "UNWIND $rows AS r MATCH (n) WHERE id(n) = r[0]",
             f"SET n.{BOOK} = CASE coalesce(n.{BOOK}, '') WHEN r[1] THEN r[2] ELSE 0 END",
             *_assignments(properties, labels),
             f"RETURN count(CASE n.{BOOK} WHEN 0 THEN null ELSE 1 END)",
@@ -134,7 +141,7 @@ def link(ids: tuple[str, ...]) -> str:
     An edge with a null end is left out. Returns nothing if a node is gone.
     """
     lines = [
-        "CALL { UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN collect(n) AS nodes }",
+        SETTLED + "CALL { UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN collect(n) AS nodes }",
         "WITH nodes WHERE size(nodes) = size($ids)",
     ]
     for index, shape in enumerate(SHAPES[id] for id in ids):
@@ -171,13 +178,13 @@ def locking(match: str) -> str:
     return f"{match} SET n._lock = true REMOVE n._lock"
 
 
-LOCK = locking("UNWIND $ids AS i MATCH (n) WHERE id(n) = i")
+LOCK = SETTLED + locking("UNWIND $ids AS i MATCH (n) WHERE id(n) = i")
 
 UNHELD = f"""
 UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND n.{BOOK} IS NOT NULL AND COUNT {{ (n)--() }} = 0
 RETURN collect([id(n), n.{BOOK}, keys(n), size(labels(n))])
 """
 
-ANY_MARKER = "MATCH (n:_Record) WHERE n.id STARTS WITH $scope RETURN 1 LIMIT 1"
+ANY_MARKER = SETTLED + "MATCH (n:_Record) USING INDEX n:_Record(id) WHERE n.id STARTS WITH $scope RETURN 1 LIMIT 1"
 
 DELETE = "UNWIND $ids AS i MATCH (n) WHERE id(n) = i DELETE n"

@@ -10,15 +10,15 @@ from neo4j import Transaction
 
 from graphfeed.errors import BadRecord, Fenced, Outage
 from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
-from graphfeed.graph.books import Node, frozen, pack, read_book
+from graphfeed.graph.books import BLANK, Node, frozen, pack, read_book
 from graphfeed.graph.changes import FORGET, NOTHING, Change, Changes, Outcome
 from graphfeed.graph.mappings import still_given
 from graphfeed.graph.neo4j import indexes
 from graphfeed.graph.neo4j.bookkeeping import KINDS, Bookkeeping, all_mappings, progress_of
 from graphfeed.graph.neo4j.connection import Conflict, Connection, TimedOut, TooLarge, Violation
-from graphfeed.graph.neo4j.cypher import locking, plain_key, quote
+from graphfeed.graph.neo4j.cypher import plain_key, quote
+from graphfeed.graph.neo4j.pace import Pace
 from graphfeed.graph.neo4j.store import NodeStore
-from graphfeed.graph.neo4j.write import Write
 from graphfeed.graph.nodes import Nodes, marked_keys
 from graphfeed.graph.shapes import BOOK, MARKER, SHAPES, Key, Kind, Owner, Shape, kinds_in
 from graphfeed.patience import backoff
@@ -27,13 +27,9 @@ T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 15.0
 """A frozen writer's locks are released after this long."""
-_TURNS = 10
-_STREAK = 4
-"""After this many batches of nothing but new records, it pays to presume that the next is another."""
 _CONFLICTS = 30
 _PAGE = 2000
 _SMALL_BYTES = 500_000
-_TAKE_TURN = locking("MERGE (n:_Turn {id: 'writers'})")
 
 
 class Neo4jGraph:
@@ -47,7 +43,7 @@ class Neo4jGraph:
         self._stored: set[str] = set()
         """The shapes that the graph is known to have, with their constraints."""
         self._timeout = _TIMEOUT_SECONDS
-        self._turns = self._new_in_a_row = 0
+        self._pace = Pace()
 
     def close(self) -> None:
         self.connection.close()
@@ -83,24 +79,12 @@ class Neo4jGraph:
         return stored is not None and stored.replay_due(self._layout)
 
     def apply(self, changes: Changes, spans: Mapping[Stream, Span]) -> Outcome:
-        attempts, size = itertools.count(), len(changes.items)
-        presume_new = self._new_in_a_row >= _STREAK * size and changes.only_upserts()
+        attempts = itertools.count()
 
         def write(transaction: Transaction) -> Outcome:
-            """Writers run side by side. After a collision they still plan so, but write in turn for a while."""
-            if in_turn := next(attempts) > 0:
-                self._turns, self._new_in_a_row = _TURNS, 0
-                transaction.run(_TAKE_TURN).consume()
-                batch = Write(transaction, changes)
-            else:
-                batch = Write(transaction, changes, presume_new)
-                if in_turn := self._turns > 0 and bool(batch.plan.deltas):
-                    transaction.run(_TAKE_TURN).consume()
-                    self._turns = _TURNS if batch.catch_up() else self._turns - 1
-            batch.carry_out(in_turn)
+            outcome = self._pace.write(transaction, changes, again=next(attempts) > 0)
             self._books.advance(transaction, spans)
-            self._new_in_a_row = self._new_in_a_row + size if batch.plan.all_new and not self._turns else 0
-            return batch.plan.outcome
+            return outcome
 
         used = changes.shapes(undeclared=True).union(self._declared if changes.mappings else ())
         if new := [SHAPES[id] for id in used - self._stored]:
@@ -122,7 +106,7 @@ class Neo4jGraph:
         keys = [change.key for change in changes]
         held = set()
         for index, _, stored in self._transact(lambda transaction: NodeStore(transaction).find(owner.kind, keys)):
-            entry, stamp = read_book(stored or "{}").records.get(owner.id), changes[index].stamp
+            entry, stamp = read_book(stored or BLANK).records.get(owner.id), changes[index].stamp
             if entry and entry.mapping == mapping and entry.stamp >= stamp:
                 held.add(index)
         return held

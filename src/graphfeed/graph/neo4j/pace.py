@@ -1,0 +1,36 @@
+"""Adapts each batch's write to how the last ones went: whether writers collided, and whether all records were new."""
+
+from neo4j import Transaction
+
+from graphfeed.graph.changes import Changes, Outcome
+from graphfeed.graph.neo4j.cypher import locking
+from graphfeed.graph.neo4j.write import Write
+
+_TURNS = 10
+"""After a collision, writers take turns until this many batches in a row would not have collided."""
+_STREAK = 4
+"""After this many batches of nothing but new records, it pays to presume that the next is another."""
+_TAKE_TURN = locking("MERGE (n:_Turn {id: 'writers'})")
+
+
+class Pace:
+    """Shared by a consumer's writers. Its counts only decide speed, so they need no lock."""
+
+    def __init__(self) -> None:
+        self._turns = self._new_in_a_row = 0
+
+    def write(self, transaction: Transaction, changes: Changes, again: bool) -> Outcome:
+        """Writers in turn still plan side by side. A batch that is tried `again` plans in its turn too."""
+        size = len(changes.items)
+        if in_turn := again:
+            self._turns, self._new_in_a_row = _TURNS, 0
+            transaction.run(_TAKE_TURN).consume()
+            batch = Write(transaction, changes)
+        else:
+            batch = Write(transaction, changes, self._new_in_a_row >= _STREAK * size and changes.only_upserts())
+            if in_turn := self._turns > 0 and bool(batch.plan.deltas):
+                transaction.run(_TAKE_TURN).consume()
+                self._turns = _TURNS if batch.catch_up() else self._turns - 1
+        batch.carry_out(in_turn)
+        self._new_in_a_row = self._new_in_a_row + size if batch.plan.all_new and self._turns <= 0 else 0
+        return batch.plan.outcome
