@@ -1,5 +1,6 @@
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -11,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 
 from benchmarks import latency, loads, report, scale, sources
 from benchmarks.neocarta import against_neocarta
+from benchmarks.nodestream import against_nodestream
 from benchmarks.shapes import SHAPES
 from graphfeed.producers.files import QUIET_SECONDS
 from graphfeed.stack.local import Stack
@@ -19,6 +21,7 @@ from graphfeed.testing.sandbox import Sandbox
 SUITES = {
     # It empties the graph, which is quick only before the others have filled it.
     "catalog": against_neocarta,
+    "nodestream": against_nodestream,
     "loads": loads.first_loads,
     "interfaces": loads.interfaces,
     "workers": loads.workers,
@@ -69,11 +72,15 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--neocarta", metavar="PYTHON", help="an interpreter that has neocarta 0.8")
+    parser.add_argument("--nodestream", metavar="PYTHON", help="an interpreter that has nodestream 0.16 for Neo4j")
+    parser.add_argument("--plugins", type=Path, help="a folder of Neo4j plug-ins: nodestream needs APOC")
     parser.add_argument("--dumps", type=Path, help="a folder that keeps the generated dumps between runs")
     parser.add_argument("--chart", type=Path, default=Path("docs/performance.svg"))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         stack = Stack(folder)
+        if options.plugins:
+            shutil.copytree(options.plugins, stack.folder / "neo4j" / "plugins")
         try:
             stack.up()
             os.environ.update(stack.variables(), GRAPHFEED_LEDGERS=folder)

@@ -7,7 +7,7 @@ from datetime import datetime
 from benchmarks import script
 from benchmarks.shapes import label_of
 
-BATCH = 2000
+BATCH = 2500
 
 
 def _ends(link, record):
@@ -23,7 +23,7 @@ def _batches(rows):
     return [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
 
 
-def ceiling(driver, shape, suffix, records, writers=2):
+def ceiling(driver, shape, suffix, records, writers):
     """The seconds that it takes. It knows the whole graph beforehand, so it finds no node by its key."""
     times = [name for name in shape.properties if shape.all_fields[name] == "timestamp"]
     rows = [{name: record[name] for name in ("id", *shape.properties)} for record in records]

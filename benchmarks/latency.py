@@ -10,6 +10,7 @@ import os
 import statistics
 import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice
@@ -112,21 +113,19 @@ def watch(bench, side, topic, feed, command):
 
 
 def latency(bench):
-    for _ in range(bench.rounds):
+    delays = defaultdict(list)
+    for round in range(bench.rounds):
         ours, theirs = Graphfeed(bench, "news", 0), Script(bench, "news", 10**9)
         ours.read_from("http://127.0.0.1/unused")
         runs = [
             (ours, f"{ours.name}.records", feed_graphfeed, ours.command("consume")),
             (theirs, theirs.name, feed_script, theirs.consuming("--linger", 0.005)),
         ]
-        for side, *run in runs:
+        for side, *run in runs[:: 1 if round % 2 else -1]:
             cuts = watch(bench, side, *run)
             bench.time("news: topic to graph, p99 at 1,000/s", side.ours, cuts["topic"][98], target=1)
-            bench.note(
-                f"Delay at 1,000 records a second, {'graphfeed' if side.ours else 'the script'}: "
-                + "; ".join(
-                    f"from the {name}, median {each[49] * 1000:.0f} ms and p99 {each[98] * 1000:.0f} ms"
-                    for name, each in cuts.items()
-                )
-                + "."
-            )
+            for since, each in cuts.items():
+                delays[since, "graphfeed" if side.ours else "the script"].append(each)
+    for (since, name), rounds in sorted(delays.items()):
+        middle, worst = (statistics.median(each[cut] for each in rounds) * 1000 for cut in (49, 98))
+        bench.note(f"delay at 1,000 records/s from the {since}, {name}: median {middle:.0f} ms, p99 {worst:.0f} ms")

@@ -62,7 +62,7 @@ def first_loads(bench):
                 if not round:
                     same_graph(bench, sides)
         records = list(SHAPES[shape].records(count, bench.seed))
-        floor = ceiling(bench.sandbox.driver, SHAPES[shape], uuid.uuid4().hex[:8], records)
+        floor = min(ceiling(bench.sandbox.driver, SHAPES[shape], uuid.uuid4().hex[:8], records, n) for n in (2, 3))
         share = floor / statistics.median(bench.times[f"{shape}: topic to graph"][True])
         bench.note(
             f"{shape}: the ceiling takes {floor:.1f} s, so topic to graph runs at {share:.0%} of it (target 70%)"

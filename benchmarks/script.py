@@ -7,10 +7,12 @@ once from the shape, so one script serves all four at the speed of one written o
 """
 
 import argparse
+import gc
 import io
 import logging
 import multiprocessing
 import os
+import sys
 from datetime import datetime
 
 import fastavro
@@ -80,7 +82,7 @@ def produce(arguments):
     fields = SHAPES[arguments.shape].all_fields
     schema, validate = fastavro.parse_schema(avro_schema(fields)), model(fields).model_validate
     times = [name for name, kind in fields.items() if kind == "timestamp"]
-    settings = {"enable.idempotence": True, "compression.type": "lz4", "linger.ms": 20}
+    settings = {"enable.idempotence": True, "compression.type": "lz4", "linger.ms": 80, "batch.size": 256 * 1024}
     kafka = Producer({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"], "log_level": 0} | settings)
     source = arguments.source
     for raw in rest_records(source) if source.startswith("http") else xml_records(source, fields):
@@ -143,7 +145,7 @@ def work(arguments, worker, loaded):
     schema = fastavro.parse_schema(avro_schema(shape.all_fields))
     cypher = "UNWIND $rows AS r " + statement(shape, arguments.suffix, arguments.stale)
     settings = {"group.id": arguments.topic, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10, "log_level": 0}
-    kafka = Consumer({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"], "fetch.wait.max.ms": 100} | settings)
+    kafka = Consumer({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"], "fetch.wait.max.ms": 15} | settings)
     mine = [TopicPartition(arguments.topic, number) for number in range(worker, PARTITIONS, arguments.workers)]
     starts = mine if arguments.rewind else kafka.committed(mine)
     # Without this, the client often looks for the partitions' leaders only after a second.
@@ -176,6 +178,9 @@ def consume(arguments):
 
 
 if __name__ == "__main__":
+    # The driver imports NumPy if it finds it, and it is only there for graphfeed.
+    sys.modules["numpy"] = None
+    gc.set_threshold(100_000, 10, 10)
     parser = argparse.ArgumentParser()
     parser.add_argument("side", choices=["produce", "consume"])
     parser.add_argument("shape", choices=SHAPES)

@@ -50,10 +50,10 @@ class Graphfeed(Side):
 
     def read_from(self, source):
         if isinstance(source, Path):
-            link = self.folder / "dump.xml"
+            link = self.folder / f"dump{source.suffix}"
             link.unlink(missing_ok=True)
             link.symlink_to(source)
-            place = {"file": link.name, "records": "dump/record"}
+            place = {"file": link.name} | ({"records": "dump/record"} if source.suffix == ".xml" else {})
         else:
             place = {"http": {"url": source, "paginate": {"next_url": "next"}}, "records": "items"}
         self.write("producers/records.yaml", self.shape.producer(place))

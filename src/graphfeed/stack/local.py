@@ -117,10 +117,11 @@ class Stack:
     def _await(self, name: str) -> None:
         recipe, output = RECIPES[name], self.folder / name / "server.log"
         deadline = time.monotonic() + _START_SECONDS
-        while recipe.ready not in (text := output.read_text(errors="replace")):
+        while recipe.ready not in output.read_text(errors="replace"):
             time.sleep(0.1)
             if not self.process(name) or time.monotonic() > deadline:
-                raise GraphfeedError(f"the local {recipe.title} did not start: {cause_in(text)}; see {output}")
+                cause = cause_in(output.read_text(errors="replace"))
+                raise GraphfeedError(f"the local {recipe.title} did not start: {cause}; see {output}")
 
     def _stop(self, servers: Iterable[str], patience: float) -> list[str]:
         running = {name: process for name in servers if (process := self.process(name))}

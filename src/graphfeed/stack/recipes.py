@@ -102,7 +102,8 @@ def _prepare_neo4j(folder: Path, ports: list[int], password: str) -> list[str]:
     (folder / "conf").mkdir(exist_ok=True)
     _configure(folder / "conf" / "neo4j.conf", settings)
     opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "java.io", "sun.nio.ch")]
-    java = [*_JAVA, "-Xms1g", "-Xmx2g", "-XX:+UseParallelGC", *opens, "-cp", _classpath("neo4j")]
+    jars = os.pathsep.join([_classpath("neo4j"), *map(str, sorted(folder.glob("plugins/*.jar")))])
+    java = [*_JAVA, "-Xms1g", "-Xmx2g", "-XX:+UseParallelGC", *opens, "-cp", jars]
     if not (folder / "data" / "dbms" / "auth.ini").exists():
         # The tool reads "@file" as arguments, which keeps the password out of the process list.
         secret = folder / "password"
