@@ -9,6 +9,7 @@ from graphfeed.graph import graphs
 from graphfeed.graph.base import Extent, Span
 from graphfeed.graph.changes import NOTHING, Change, Changes
 from graphfeed.graph.model import Model
+from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.neo4j.write import Write
 from tests.model.machine import news_project
 from tests.support import wait_for
@@ -109,3 +110,30 @@ def test_an_edge_to_a_node_that_goes_meanwhile_makes_it_again(sandbox, model, gr
     graph.apply(change(model, "1", 1, tags=["a"]), {})
     race(sandbox, writing(change(model, "1", 2)), lambda: graph.apply(change(model, "2", 1, tags=["a"]), {}))
     assert sandbox.query("MATCH (a:Article)-->(t:Tag) RETURN a.id AS id, t.name AS tag") == [{"id": "2", "tag": "a"}]
+
+
+def test_an_update_after_many_new_records_is_not_refused_for_another_constraint(sandbox, model, graph):
+    sandbox.query("CREATE CONSTRAINT titles FOR (a:Article) REQUIRE a.title IS UNIQUE")
+    for key in "abcdefgh":
+        graph.apply(change(model, key, 1, title=key), {})
+    graph.apply(change(model, "a", 2, title="a", tags=["new"]), {})
+    assert sandbox.query("MATCH (a)-[:TAGGED]->() RETURN a.id AS id") == [{"id": "a"}]
+
+
+def test_an_old_version_that_cannot_be_sent_is_no_reject_after_many_new_records(sandbox, model, graph):
+    for key in "abcdefgh":
+        graph.apply(change(model, key, 2, title=key), {})
+    assert graph.apply(change(model, "a", 1, title=2**63), {}).records == {"unchanged": 1}
+
+
+def test_an_older_delete_does_not_lower_the_first_marker(sandbox, model, graph, monkeypatch):
+    def overtaken(store, scope):
+        monkeypatch.undo()
+        answer = store.may_have_markers(scope)
+        graph.apply(change(model, "1", 9), {})
+        return answer
+
+    monkeypatch.setattr(NodeStore, "may_have_markers", overtaken)
+    graph.apply(change(model, "1", 5), {})
+    graph.apply(change(model, "1", 7, title="stale"), {})
+    assert not sandbox.snapshot().nodes

@@ -101,6 +101,9 @@ class Plan:
             ):
                 firsts.append((home, change, content))
                 continue
+            if marker is None and not found:
+                # The version is weighed against no marker, so one that has appeared since must not be written over.
+                self.nodes.load(MARKER, [marker_key(scope, key)], ask=False)
             if entry := self._revise(home, found, changes, ranks, seed):
                 self._file(home, marker, found, *entry, (scope, key))
         self._add(firsts, seed)

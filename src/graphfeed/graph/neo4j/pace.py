@@ -1,8 +1,10 @@
 """Adapts each batch's write to how the last ones went: whether writers collided, and whether all records were new."""
 
 from neo4j import Transaction
+from neo4j.exceptions import ClientError
 
 from graphfeed.graph.changes import Changes, Outcome
+from graphfeed.graph.neo4j.connection import Conflict
 from graphfeed.graph.neo4j.cypher import locking
 from graphfeed.graph.neo4j.write import Write
 
@@ -22,15 +24,20 @@ class Pace:
     def write(self, transaction: Transaction, changes: Changes, again: bool) -> Outcome:
         """Writers in turn still plan side by side. A batch that is tried `again` plans in its turn too."""
         size = len(changes.items)
+        presume_new = not again and self._new_in_a_row >= _STREAK * size and changes.only_upserts()
         if in_turn := again:
             self._turns, self._new_in_a_row = _TURNS, 0
             transaction.run(_TAKE_TURN).consume()
-            batch = Write(transaction, changes)
-        else:
-            batch = Write(transaction, changes, self._new_in_a_row >= _STREAK * size and changes.only_upserts())
-            if in_turn := self._turns > 0 and bool(batch.plan.deltas):
-                transaction.run(_TAKE_TURN).consume()
-                self._turns = _TURNS if batch.catch_up() else self._turns - 1
-        batch.carry_out(in_turn)
+        batch = Write(transaction, changes, presume_new)
+        if not again and (in_turn := self._turns > 0 and bool(batch.plan.deltas)):
+            transaction.run(_TAKE_TURN).consume()
+            self._turns = _TURNS if batch.catch_up() else self._turns - 1
+        try:
+            batch.carry_out(in_turn)
+        except (ClientError, OverflowError, TypeError):
+            if presume_new:
+                # It may have refused a twin of the record's node, or a version that was not to be written at all.
+                raise Conflict from None
+            raise
         self._new_in_a_row = self._new_in_a_row + size if batch.plan.all_new and self._turns <= 0 else 0
         return batch.plan.outcome
