@@ -104,6 +104,20 @@ def test_any_series_of_dumps_reads_as_the_general_parser_reads_it(tmp_path, seed
         assert outcome(data, tmp_path / "memo", path)[0] == expected
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        document(plain(300), f'<!DOCTYPE f [<!ENTITY e "{"long " * 20}">]>'),
+        document(plain(300), "<!DOCTYPE f [<!ENTITY d 'one'><!ENTITY e '&d;&d;'>]>"),
+        document(plain(300)).replace(b"\n", b"\r"),
+    ],
+    ids=["a long entity", "a nested entity", "lone returns"],
+)
+def test_a_document_whose_limits_or_lines_cuts_would_change_is_parsed_whole(tmp_path, data):
+    outcome(data, tmp_path / "memo")
+    assert outcome(data, tmp_path / "memo") == (general(data), 300)
+
+
 def test_only_changed_records_are_parsed_again_whatever_the_date_on_the_root(tmp_path):
     records = plain(300)
     assert outcome(document(records), tmp_path / "memo")[1] == 300

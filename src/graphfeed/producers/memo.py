@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from importlib.metadata import version
 from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,7 @@ class Memo:
     def _seed(self) -> bytes:
         """Other code may make other rows of the same bytes."""
         code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
-        return xxh3_64_digest(code, self._reading.seed)
+        return xxh3_64_digest(code + version("graphfeed").encode(), self._reading.seed)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -31,6 +31,9 @@ _TAG = re.compile(
     re.DOTALL,
 )
 _ASIDE_OR_ITS_START = re.compile(rb"<(?=[!?])(?:!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>|(.).*)", re.DOTALL)
+_LONE_RETURN = re.compile(rb"\r[^\n]")
+_RICH_ENTITY = re.compile(rb"""<!ENTITY\s+[^\s%]+\s+(?:"(?:[^"]{64}|[^"]*&[^#"])|'(?:[^']{64}|[^']*&[^#']))""")
+"""A long or nested one. Their expansion is limited in proportion to the bytes before, which cuts would take away."""
 _KEEPS_ASCII = re.compile(r"utf-?8(-sig)?|(us-)?ascii|iso-?8859-\d+|latin-?1|(windows-|cp)125\d", re.IGNORECASE)
 _LEAVES_RECORD = re.compile(
     r"\.\.|::|\b(id|lang)\s*\("
@@ -157,6 +160,8 @@ class Cutter:
     def _begin(self, start: bytes) -> bool:
         frame, prolog = _frame(start, self._steps), PROLOG.match(start)
         if not (frame and prolog) or len(self._parser.dtd) > _HEAD_BYTES:
+            return False
+        if _LONE_RETURN.search(start) or _RICH_ENTITY.search(self._parser.dtd + (prolog["subset"] or b"")):
             return False
         if (root := self._parse(frame.head + frame.tail)) is None:
             return False
