@@ -34,6 +34,23 @@ def test_run_once_ends_with_counts_and_a_second_run_changes_nothing(site):
     assert site.sandbox.query("MATCH (n:Article|Author) RETURN n ORDER BY elementId(n)") == before
 
 
+def test_an_interrupted_run_has_failed_even_if_it_rejected_records(site):
+    site.news().records([article(1), article(2, year="rejected")])
+    interrupt_after_the_read = """
+        import os, signal
+        from graphfeed.producers.session import Session
+        poll = Session.poll
+        def interrupted(*arguments):
+            poll(*arguments)
+            os.kill(os.getpid(), signal.SIGINT)
+        Session.poll = interrupted
+    """
+    run = site.start("produce", "--once", code=interrupt_after_the_read)
+    assert run.wait(60) == 1
+    assert "1 record was rejected" in run.output()
+    assert "stopped before the end" in run.output()
+
+
 def test_run_restarts_killed_children_and_stops_on_sigterm(site):
     site.news().write("graphfeed.yaml", "name: site\nkafka: {session.timeout.ms: 2000}")
     site.records([article(1)])

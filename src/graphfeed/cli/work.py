@@ -135,7 +135,7 @@ def _work(project: Project, workers: list[Worker], launcher: Launcher | None) ->
     status = _report(workers, began)
     if interrupted.is_set() and workers[0].job.once:
         log.error("stopped before the end; run it again to go on")
-        return status or 1
+        return 1 if status in (0, REJECTED) else status
     return status
 
 
