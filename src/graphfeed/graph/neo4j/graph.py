@@ -178,6 +178,7 @@ class Neo4jGraph:
             with self.connection.transaction(self._timeout) as transaction:
                 return work(transaction)
 
+        began = time.monotonic()
         try:
             result = self._again(attempt)
         except Outage as outage:
@@ -187,7 +188,8 @@ class Neo4jGraph:
             raise
         except (OverflowError, TypeError) as error:
             raise BadRecord(f"a value cannot be sent to Neo4j ({type(error).__name__})") from None
-        self._timeout = _TIMEOUT_SECONDS
+        # While the server stays slow, the next batches keep the time that this one needed.
+        self._timeout = max(_TIMEOUT_SECONDS, min(self._timeout, 4 * (time.monotonic() - began)))
         return result
 
     def _again(self, attempt: Callable[[], T]) -> T:
