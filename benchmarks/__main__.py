@@ -91,9 +91,16 @@ def main():
         finally:
             stack.erase()
     rows = report.rows(bench.times, bench.targets)
+    print(
+        f"{options.records:,} records, median of {options.rounds} rounds, {os.cpu_count()} cores, with start-up.",
+        "Above 1x, graphfeed is faster. The peer is benchmarks/script.py, but for the catalogue and where named.",
+        "The sides built equal graphs. docs/performance.md explains the shapes and the ceiling.\n",
+        sep="\n",
+    )
     print(report.table(rows), "", *(f"- {note}" for note in bench.notes), sep="\n")
     if rows:
         options.chart.write_text(report.chart(rows))
+        print(f"\nThe chart is in {options.chart}")
 
 
 main()
