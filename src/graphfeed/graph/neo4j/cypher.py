@@ -92,12 +92,12 @@ def find(kind: Kind) -> str:
 
 @lru_cache(1024)
 def create(kind: Kind, writes: tuple[str, ...]) -> str:
-    """Rows: key, book, values."""
+    """Rows: key, book, values. Neo4j writes the properties of one SET together, and those of a CREATE one by one."""
     properties, labels = _written(writes, 2)
-    pairs = [*key_pairs(kind, "r[0]"), f"{BOOK}: r[1]", *(f"{name}: {source}" for name, source in properties.items())]
+    (assignments,) = _assignments({BOOK: "r[1]"} | properties, {})
     more = "".join(f":{label}" for label, kept in labels.items() if kept)
-    node = f"(n:{quote(kind.label)}{more} {{{', '.join(pairs)}}})"
-    return f"{SETTLED}UNWIND $rows AS r CREATE {node} RETURN collect(id(n))"
+    node = f"(n:{quote(kind.label)}{more} {{{', '.join(key_pairs(kind, 'r[0]'))}}})"
+    return f"{SETTLED}UNWIND $rows AS r CREATE {node} {assignments} RETURN collect(id(n))"
 
 
 @lru_cache(1024)
