@@ -86,7 +86,7 @@ class Node(msgspec.Struct, eq=False, gc=False):
     released: tuple[str, ...] = ()
     """Shapes that a record held here, and no longer does."""
     filed: str = ""
-    """Its new book, if that lists one record and nothing else. As text, it costs far less to keep than `book`."""
+    """Its new book, if that lists a record and no gift. As text, it costs far less to keep than `book`."""
 
     def is_held(self) -> bool:
         return bool(self.filed or (book := self.open()).records or book.parents)
@@ -96,6 +96,11 @@ class Node(msgspec.Struct, eq=False, gc=False):
             text, self.filed = self.filed or self.stored, ""
             self.book = read_book(text) if text else Book(foreign=self.id is not None)
         return self.book
+
+    def close(self) -> None:
+        """Put the book back into text, if it can be `filed`."""
+        if (book := self.book) is not None and book.records and not book.gifts:
+            self.filed, self.book = to_json(book).decode() if self.dirty else self.stored, None
 
     def write(self, shape: str, values: Sequence[Any]) -> None:
         self.dirty = True

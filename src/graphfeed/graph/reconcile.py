@@ -78,16 +78,22 @@ class Plan:
         homes = list(
             map(self.nodes.load(owner.kind if owner.has_node else MARKER, names, self._ask).__getitem__, names)
         )
-        held = [_held(home, ranks) if len(home.stored) > len(BLANK) else _NOT_HELD for home in homes]
+        unplaced: dict[Key, Node] = {}
+        for (key, changes), home in zip(records.items(), homes, strict=True):
+            if len(home.stored) > len(BLANK) and (found := _held(home, ranks)):
+                if entry := self._revise(home, found, changes, ranks, seed):
+                    self._file(home, None if owner.has_node else home, found, *entry, (scope, key))
+                home.close()
+            else:
+                unplaced[key] = home
         if owner.has_node:
-            unplaced = [key for key, found in zip(records, held, strict=True) if not found]
-            markers = self.nodes.markers(scope, unplaced) if self._ask else {}
-            self.unplaced.append((scope, unplaced))
+            markers = self.nodes.markers(scope, list(unplaced)) if self._ask else {}
+            self.unplaced.append((scope, list(unplaced)))
         else:
-            markers = dict(zip(records, homes, strict=True))
+            markers = unplaced
         firsts, whole = [], self._changes.only is None
-        for (key, changes), home, found in zip(records.items(), homes, held, strict=True):
-            marker, change = markers.get(key), changes[0]
+        for key, home in unplaced.items():
+            changes, marker, found = records[key], markers.get(key), _NOT_HELD
             if marker is not None and marker.stored:
                 found = _held(marker, ranks)
             elif (
@@ -96,12 +102,12 @@ class Plan:
                 and not home.filed
                 and whole
                 and len(changes) == 1
-                and (content := change.content) is not None
+                and (content := changes[0].content) is not None
                 and content is not NOTHING
             ):
-                firsts.append((home, change, content))
+                firsts.append((home, changes[0], content))
                 continue
-            if marker is None and not found:
+            if marker is None:
                 # The version is weighed against no marker, so one that has appeared since must not be written over.
                 self.nodes.load(MARKER, [marker_key(scope, key)], ask=False)
             if entry := self._revise(home, found, changes, ranks, seed):
