@@ -78,6 +78,16 @@ def test_a_spreadsheets_file_is_read_once_and_absent_files_are_skipped(offline, 
     assert read(offline, "catalog", position)[0] == read(offline, "catalog_columns")[0] == {}
 
 
+def test_a_column_is_known_by_an_id_of_its_own_and_a_typo_is_named_once(offline, caplog):
+    columns = f"{HEADER},column_name,column_id,data_type,descripton\nd,s,t,c,d.own,INT64,x\n"
+    uses = "query_id,column_id\nq,d.own\nq,d.s.t.c\n"
+    write_catalog(install(offline, "catalog"), column=columns, query_column=uses)
+
+    assert list(read(offline, "catalog")[0]) == ["Query q -> d.own"]
+    assert read(offline, "catalog_columns")[0]["d.own"]["type"] == "INT64"
+    assert caplog.text.count("is not read") == caplog.text.count("column 7 is not read") == 1
+
+
 def test_a_wrong_folder_or_header_fails_the_read(offline):
     write_catalog(install(offline, "catalog"), table="table_name\nt\n")
     for folder, cause in ("none", "cannot list"), ("producers", "no file of a catalogue"), ("catalog", "no header"):

@@ -56,6 +56,10 @@ class Sheet(NamedTuple):
         columns = [column for level in named for column in level.name_columns() or [level.id_column]]
         return columns + [column for column in self.properties if self.node][:1]
 
+    def id_columns(self) -> list[str]:
+        """The columns that are enough to learn which nodes the file lists."""
+        return list(dict.fromkeys([*self.required(), *([self.node.id_column] if self.node else [])]))
+
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*self.required(), *self.properties, *(each.id_column for each in self.levels())]))
 

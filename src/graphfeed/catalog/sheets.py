@@ -4,7 +4,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import Any, BinaryIO
 
 from graphfeed.catalog.entries import Edge
@@ -26,16 +26,22 @@ _UPPER_CASE = ("platform", "service")
 class _SheetCsv(Csv):
     """Most of a sheet's columns are optional, so it is an unknown one that hints at a typo."""
 
+    def __init__(self, producer: Producer, where: str, whole: bool) -> None:
+        """`whole`: the producer's fields are all of the sheet's columns."""
+        super().__init__(producer, where)
+        self._whole = whole
+
     def batch(self, records: list[Any], origin: str) -> Batch:
         """`export` writes these files too, with an apostrophe before text that looks like a formula."""
         batch = super().batch(records, origin)
-        if "'" in "".join(filter(None, chain.from_iterable(batch.rows))):
+        if "'" in "".join(["".join(record[1]) for record in records]):
             batch.rows = [[cell and unguard(cell) for cell in row] for row in batch.rows]
         return batch
 
     def _warn_of_absent(self, header: _Header, name: str) -> None:
         used = set(map(header.index, self._wanted))
-        if unused := [str(index + 1) for index, cell in enumerate(header.cells) if cell.strip() and index not in used]:
+        unused = [str(index + 1) for index, cell in enumerate(header.cells) if cell.strip() and index not in used]
+        if unused and self._whole:
             log.warning("%s: column %s is not read; the known ones are %s", name, ", ".join(unused), self._wanted)
 
 
@@ -49,16 +55,18 @@ class Sheets:
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
         sheet = _BY_FILE[os.path.basename(name).lower()]
-        header = sheet.columns()
+        sent = sheet in self._sent
+        header = sheet.columns() if sent else sheet.id_columns()
         text = self._producer.model_dump(include={"encoding", "delimiter"})
         table = Producer.model_validate({"file": name, "key": sheet.required(), "fields": dict.fromkeys(header)} | text)
         skipped: list[int | str] = []
-        for batch in _SheetCsv(table, self._where).stream(file, name):
+        for batch in _SheetCsv(table, self._where, whole=sent).stream(file, name):
             cells: Columns = dict(zip(header, zip(*batch.rows, strict=True), strict=True))
-            sources, targets = (_ids(level, cells) for level in (sheet.source, sheet.target))
+            targets = _ids(sheet.target, cells)
             keys = self._claim(sheet, cells, targets, batch) if sheet.node else None
-            if sheet not in self._sent:
+            if not sent:
                 continue
+            sources = _ids(sheet.source, cells)
             entries = _entries(sheet, cells, sources, targets, keys, batch)
             nulls = [None] * len(batch.rows)
             batch.rows = list(zip(*(entries.get(field, nulls) for field in self._producer.fields), strict=True))
