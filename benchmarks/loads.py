@@ -63,9 +63,10 @@ def first_loads(bench):
                     same_graph(bench, sides)
         records = list(SHAPES[shape].records(count, bench.seed))
         floor = min(ceiling(bench.sandbox.driver, SHAPES[shape], uuid.uuid4().hex[:8], records, n) for n in (2, 3))
-        share = floor / statistics.median(bench.times[f"{shape}: topic to graph"][True])
+        ours, peer = (statistics.median(bench.times[f"{shape}: topic to graph"][side]) for side in (True, False))
         bench.note(
-            f"{shape}: the ceiling takes {floor:.1f} s, so topic to graph runs at {share:.0%} of it (target 70%)"
+            f"{shape}: the ceiling takes {floor:.1f} s, which is {peer / floor:.1f}x the script; "
+            f"topic to graph runs at {floor / ours:.0%} of it (target 70%)"
         )
 
 
