@@ -15,18 +15,17 @@ from graphfeed.graph.changes import FORGET, NOTHING, Change, Changes, Outcome
 from graphfeed.graph.mappings import still_given
 from graphfeed.graph.neo4j import indexes
 from graphfeed.graph.neo4j.bookkeeping import KINDS, Bookkeeping, all_mappings, progress_of
-from graphfeed.graph.neo4j.connection import Conflict, Connection, TimedOut, TooLarge, Violation
+from graphfeed.graph.neo4j.connection import Conflict, Connection, TooLarge, Violation
 from graphfeed.graph.neo4j.cypher import plain_key, quote
 from graphfeed.graph.neo4j.pace import Pace
 from graphfeed.graph.neo4j.store import NodeStore
+from graphfeed.graph.neo4j.timeout import Timeout
 from graphfeed.graph.nodes import Nodes, marked_keys
 from graphfeed.graph.shapes import BOOK, MARKER, SHAPES, Key, Kind, Owner, Shape, kinds_in
 from graphfeed.patience import backoff
 
 T = TypeVar("T")
 
-_TIMEOUT_SECONDS = 15.0
-"""A frozen writer's locks are released after this long."""
 _CONFLICTS = 30
 _PAGE = 2000
 _SMALL_BYTES = 500_000
@@ -42,7 +41,7 @@ class Neo4jGraph:
         self._declared = {shape.id for shape in layout.shapes}
         self._stored: set[str] = set()
         """The shapes that the graph is known to have, with their constraints."""
-        self._timeout = _TIMEOUT_SECONDS
+        self._timeout = Timeout()
         self._pace = Pace()
 
     def close(self) -> None:
@@ -175,22 +174,17 @@ class Neo4jGraph:
 
     def _transact(self, work: Callable[[Transaction], T]) -> T:
         def attempt() -> T:
-            with self.connection.transaction(self._timeout) as transaction:
+            with self._timeout.allowing() as seconds, self.connection.transaction(seconds) as transaction:
                 return work(transaction)
 
-        began = time.monotonic()
         try:
-            result = self._again(attempt)
-        except Outage as outage:
+            return self._again(attempt)
+        except Outage:
             # The graph may come back from a backup that lacks our shapes and constraints.
             self._stored = set()
-            self._timeout *= 2 if isinstance(outage, TimedOut) else 1
             raise
         except (OverflowError, TypeError) as error:
             raise BadRecord(f"a value cannot be sent to Neo4j ({type(error).__name__})") from None
-        # While the server stays slow, the next batches keep the time that this one needed.
-        self._timeout = max(_TIMEOUT_SECONDS, min(self._timeout, 4 * (time.monotonic() - began)))
-        return result
 
     def _again(self, attempt: Callable[[], T]) -> T:
         for failures in range(1, _CONFLICTS):
