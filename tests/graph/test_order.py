@@ -75,3 +75,17 @@ def test_search_shows_each_user_only_what_they_may_read(site):
     assert "being rebuilt" in site.command("search", "title", status=1).stderr
     site.consume()
     assert found("--as", "kim") == ["1", "3"]
+
+
+def test_within_a_partition_the_last_message_names_a_shared_node(site):
+    site.news().write("graphfeed.yaml", "name: site\npartitions: 1\n")
+    site.load([article(1, author="ann", author_name="first")])
+    new_then_updated = [(2, 1), (1, 2)]
+    updated_then_new = [(1, 3), (3, 1)]
+    one_key_twice = [(1, 4), (2, 2), (1, 5)]
+    for messages in new_then_updated, updated_then_new, one_key_twice:
+        for id, version in messages:
+            name = f"from {id} at {version}"
+            site.produce([article(id, version, author="ann", author_name=name)])
+        site.consume()
+        assert site.column("MATCH (n:Author) RETURN n.name") == [name]

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import msgspec
@@ -79,6 +79,7 @@ class Plan:
             map(self.nodes.load(owner.kind if owner.has_node else MARKER, names, self._ask).__getitem__, names)
         )
         unplaced: dict[Key, Node] = {}
+        planned = len(self.deltas)
         for (key, changes), home in zip(records.items(), homes, strict=True):
             if len(home.stored) > len(BLANK) and (found := _held(home, ranks)):
                 if entry := self._revise(home, found, changes, ranks, seed):
@@ -113,6 +114,10 @@ class Plan:
             if entry := self._revise(home, found, changes, ranks, seed):
                 self._file(home, marker, found, *entry, (scope, key))
         self._add(firsts, seed)
+        if unplaced and len(firsts) < len(homes):
+            # Of two records that give a node a value, the later message wins.
+            place = dict(zip(homes, count()))
+            self.deltas[planned:] = sorted(self.deltas[planned:], key=lambda delta: place[delta.home])
         self.all_new &= len(firsts) == len(homes) and all(home.id is None for home in homes)
 
     def _add(self, firsts: list[tuple[Node, Change, Content]], seed: int) -> None:
@@ -127,9 +132,9 @@ class Plan:
                 home.writes, home.values = (shape,), content.values
             deltas.append(Delta(home, parts, _NO_PARTS, _NOT_REMOVED, content.gifts))
         self.outcome.records.update(["created"] * len(firsts))
-        for id, count in Counter([content.shape for _, _, content in firsts]).items():
+        for id, made in Counter([content.shape for _, _, content in firsts]).items():
             if id:
-                self.outcome.by_type[SHAPES[id].kind.label, "created"] += count
+                self.outcome.by_type[SHAPES[id].kind.label, "created"] += made
 
     def _revise(
         self, home: Node, held: _Held, changes: list[Change], ranks: dict[str, int], seed: int
@@ -284,11 +289,13 @@ class Plan:
 
 
 def _by_source(changes: Changes) -> dict[str, dict[Key, list[Change]]]:
-    """The changes by the first owner of their source, and by key."""
+    """The changes by the first owner of their source, and by key, in the order of each key's last change."""
     first = {owner: min(peers) for owner, peers in changes.peers.items()}
     sources: defaultdict[str, dict[Key, list[Change]]] = defaultdict(dict)
     for change in changes.items:
-        sources[first[change.owner]].setdefault(change.key, []).append(change)
+        records = sources[first[change.owner]]
+        records[change.key] = earlier = records.pop(change.key, [])
+        earlier.append(change)
     return sources
 
 
