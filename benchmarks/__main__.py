@@ -65,17 +65,17 @@ class Bench:
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks")
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES), help="default: all")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="for `loads`; default: all")
     parser.add_argument("--changing", nargs="*", choices=SHAPES, default=["news"], help="shapes to change and replay")
-    parser.add_argument("--records", type=int, default=200_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--records", type=int, default=200_000, help="in each load; default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=2, help="of the generated records; default: %(default)s")
     parser.add_argument("--neocarta", metavar="PYTHON", help="an interpreter that has neocarta 0.8")
     parser.add_argument("--nodestream", metavar="PYTHON", help="an interpreter that has nodestream 0.16 for Neo4j")
     parser.add_argument("--plugins", type=Path, help="a folder of Neo4j plug-ins: nodestream needs APOC")
     parser.add_argument("--dumps", type=Path, help="a folder that keeps the generated dumps between runs")
-    parser.add_argument("--chart", type=Path, default=Path("docs/performance.svg"))
+    parser.add_argument("--chart", type=Path, default=Path("benchmark.svg"), help="default: %(default)s")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         stack = Stack(folder)
@@ -92,7 +92,7 @@ def main():
             stack.erase()
     rows = report.rows(bench.times, bench.targets)
     print(
-        f"{options.records:,} records, median of {options.rounds} rounds, {os.cpu_count()} cores, with start-up.",
+        f"{options.records:,} records, {os.cpu_count()} cores, with start-up. Rounds: {options.rounds}, by median.",
         "Above 1x, graphfeed is faster. The peer is benchmarks/script.py, but for the catalogue and where named.",
         "The sides built equal graphs. docs/performance.md explains the shapes and the ceiling.\n",
         sep="\n",
