@@ -87,11 +87,27 @@ class Plan:
                 home.close()
             else:
                 unplaced[key] = home
+        new = self._settle_unplaced(owner, unplaced, records, ranks, seed)
+        if unplaced and new < len(homes):
+            # Of two records that give a node a value, the later message wins.
+            place = dict(zip(homes, count()))
+            self.deltas[planned:] = sorted(self.deltas[planned:], key=lambda delta: place[delta.home])
+        self.all_new &= new == len(homes) and all(home.id is None for home in homes)
+
+    def _settle_unplaced(
+        self,
+        owner: Owner,
+        unplaced: dict[Key, Node],
+        records: dict[Key, list[Change]],
+        ranks: dict[str, int],
+        seed: int,
+    ) -> int:
+        """Records that their homes do not list, though a marker may. Returns how many were simply added."""
+        scope, markers = marker_scope(owner), unplaced
         if owner.has_node:
-            markers = self.nodes.markers(scope, list(unplaced)) if self._ask else {}
-            self.unplaced.append((scope, list(unplaced)))
-        else:
-            markers = unplaced
+            keys = list(unplaced)
+            markers = self.nodes.markers(scope, keys) if self._ask else {}
+            self.unplaced.append((scope, keys))
         firsts, whole = [], self._changes.only is None
         for key, home in unplaced.items():
             changes, marker, found = records[key], markers.get(key), _NOT_HELD
@@ -114,11 +130,7 @@ class Plan:
             if entry := self._revise(home, found, changes, ranks, seed):
                 self._file(home, marker, found, *entry, (scope, key))
         self._add(firsts, seed)
-        if unplaced and len(firsts) < len(homes):
-            # Of two records that give a node a value, the later message wins.
-            place = dict(zip(homes, count()))
-            self.deltas[planned:] = sorted(self.deltas[planned:], key=lambda delta: place[delta.home])
-        self.all_new &= len(firsts) == len(homes) and all(home.id is None for home in homes)
+        return len(firsts)
 
     def _add(self, firsts: list[tuple[Node, Change, Content]], seed: int) -> None:
         """Records whose nodes hold nothing yet, in one version each: there is nothing to weigh, remove or keep."""

@@ -75,9 +75,13 @@ def _written(writes: tuple[str, ...], first: int) -> tuple[dict[str, str], dict[
     return properties, labels
 
 
+def _set(properties: dict[str, str]) -> str:
+    return "SET " + ", ".join(f"n.{name} = {source}" for name, source in properties.items())
+
+
 def _assignments(properties: dict[str, str], labels: dict[str, bool]) -> Iterator[str]:
     if properties:
-        yield "SET " + ", ".join(f"n.{name} = {source}" for name, source in properties.items())
+        yield _set(properties)
     for label, kept in labels.items():
         yield f"{'SET' if kept else 'REMOVE'} n:{label}"
 
@@ -94,7 +98,7 @@ def find(kind: Kind) -> str:
 def create(kind: Kind, writes: tuple[str, ...]) -> str:
     """Rows: key, book, values. Neo4j writes the properties of one SET together, and those of a CREATE one by one."""
     properties, labels = _written(writes, 2)
-    (assignments,) = _assignments({BOOK: "r[1]"} | properties, {})
+    assignments = _set({BOOK: "r[1]"} | properties)
     more = "".join(f":{label}" for label, kept in labels.items() if kept)
     node = f"(n:{quote(kind.label)}{more} {{{', '.join(key_pairs(kind, 'r[0]'))}}})"
     return f"{SETTLED}UNWIND $rows AS r CREATE {node} {assignments} RETURN collect(id(n))"
@@ -104,7 +108,7 @@ def create(kind: Kind, writes: tuple[str, ...]) -> str:
 def merge(kind: Kind, writes: tuple[str, ...]) -> str:
     """Rows: key, book, values. Also returns the row and book of each node that is not as it would have been made."""
     properties, _ = _written(writes, 2)
-    (assignments,) = _assignments({BOOK: "r[1]"} | properties, {})
+    assignments = _set({BOOK: "r[1]"} | properties)
     return (
         f"{SETTLED}UNWIND $rows AS r MERGE {pattern(kind, 'r[0]')} ON CREATE {assignments} "
         f"RETURN collect(id(n)), collect(CASE n.{BOOK} WHEN r[1] THEN 0 ELSE coalesce(n.{BOOK}, '') END)"
