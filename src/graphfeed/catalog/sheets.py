@@ -4,7 +4,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, BinaryIO
 
 from graphfeed.catalog.entries import Edge
@@ -34,7 +34,7 @@ class _SheetCsv(Csv):
     def batch(self, records: list[Any], origin: str) -> Batch:
         """`export` writes these files too, with an apostrophe before text that looks like a formula."""
         batch = super().batch(records, origin)
-        if "'" in "".join(["".join(record[1]) for record in records]):
+        if "'" in "".join(filter(None, chain.from_iterable(batch.rows))):
             batch.rows = [[cell and unguard(cell) for cell in row] for row in batch.rows]
         return batch
 
