@@ -94,7 +94,7 @@ def main():
     print(
         f"{options.records:,} records, {os.cpu_count()} cores, with start-up. Rounds: {options.rounds}, by median.",
         "Above 1x, graphfeed is faster. The peer is benchmarks/script.py, but for the catalogue and where named.",
-        "The sides built equal graphs. docs/performance.md explains the shapes and the ceiling.\n",
+        "No comparison of graphs failed. docs/performance.md explains the shapes and the ceiling.\n",
         sep="\n",
     )
     print(report.table(rows), "", *(f"- {note}" for note in bench.notes), sep="\n")
