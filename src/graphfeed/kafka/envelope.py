@@ -34,6 +34,10 @@ class Envelope(msgspec.Struct, array_like=True, gc=False):
     place: str
     repeated: bool = False
     """The source has listed this key twice in one read."""
+    restarted: int = 0
+    """The stamp of the last message of this key whose lower version was accepted. Every later message repeats it."""
+    parent: str = ""
+    """Under `each`: names the values that the record was listed under."""
 
 
 pack = msgspec.msgpack.Encoder().encode

@@ -27,6 +27,8 @@ class ProducerState(msgspec.Struct):
     """While reads are refused for deleting too much: how many records were live before the first of them."""
     polled_at: float | None = None
     error: str | None = None
+    whole: bool = False
+    """A complete read has ended since the topic `topic_id` was made, so the topic has every record of the source."""
 
 
 class State(NamedTuple):

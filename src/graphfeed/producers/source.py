@@ -42,6 +42,10 @@ class Batch:
     identity: Identity | None = None
     fill: Callable[[list[int]], None] | None = None
     """Only in a read with `recall`: rows known by their bytes are None, until this is called with their indexes."""
+    parent: str = ""
+    """Under `each`: a short, stable name for the values that these rows were listed under. It holds no secret."""
+    unterminated: bool = False
+    """The last row comes from a line with no line break at the end of its file, so the row may be cut short."""
 
 
 Parse = Callable[[list[int]], Batch | None]
@@ -64,6 +68,10 @@ class Read:
     """Once a pass over files has raised SourceError: the files that it read after the last broken one."""
     recall: Recall | None = None
     """The reader may set this before the first batch, and the source may use it."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """By parent: why its list was not read to the end. The pass can still be `complete` for all other parents."""
+    ignored: dict[str, str] = field(default_factory=dict)
+    """By parent, or "" without `each`: the request that answered with a status in `ignore`, and that status."""
 
 
 class Source(Protocol):
