@@ -32,6 +32,13 @@ class Outage(GraphfeedError):
 class BadRecord(GraphfeedError):
     """One record can never be stored as it is. It becomes a dead letter."""
 
+    detail: str = ""
+    """More about the cause, in words that may quote the record. It goes into the dead letter, and never into a log."""
+
+    def __init__(self, *args: object, detail: str = "") -> None:
+        super().__init__(*args)
+        self.detail = detail
+
 
 class Flood(GraphfeedError):
     """So many records were rejected that the definition is the likely fault."""
