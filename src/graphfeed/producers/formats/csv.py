@@ -108,15 +108,18 @@ class Csv:
             raise SourceError(f"{name}: no header naming {columns} is in the first {len(head)} lines; {cure}")
         return found
 
-    def _records(self, file: BinaryIO, name: str) -> Iterator[list[_Record]]:
-        size, ended = 0, True
+    def _records(self, file: BinaryIO, name: str) -> Iterator[tuple[list[_Record], bool]]:
+        """Batches of records, each with whether its last record ends the file without a line break."""
+        size = count = open_line = 0
 
         def chunks() -> Iterator[list[str]]:
-            nonlocal size, ended
+            nonlocal size, count, open_line
             for lines in self._text.lines(file, name):
                 if size > limits.PARSE_BYTES + 5 * CHUNK:
                     raise too_large(name, "one row, or a quote that is never closed,")
-                size, ended = size + sum(map(len, lines)), lines[-1].endswith("\n")
+                size, count = size + sum(map(len, lines)), count + len(lines)
+                if not lines[-1].endswith("\n"):
+                    open_line = count
                 yield lines
 
         lines = chain.from_iterable(chunks())
@@ -128,16 +131,16 @@ class Csv:
         delimiter, above = self._find_header(head, name)
         reader = csv.reader(chain(head[above:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
         records: list[_Record] = []
-        line = above + 1
+        line, unterminated = above + 1, False
         try:
             header = _Header(next(reader), f"{name}:{line}")
             self._warn_of_absent(header, name)
             line = above + reader.line_num + 1
             for cells in reader:
                 if "".join(cells).strip() and cells != header.cells:
-                    fault = ""
+                    fault, unterminated = "", above + reader.line_num == open_line
                     if len(cells) < header.width:
-                        if not ended:
+                        if unterminated:
                             raise SourceError(f"{name}:{line}: the file ends inside a row; get the whole file")
                         if len(cells) == 1 and header.width > 2:
                             fault = "the line has no delimiter, like a note under the table; remove it"
@@ -146,7 +149,7 @@ class Csv:
                         fault = "the row has more cells than the header; quote each cell that holds the delimiter"
                     records.append((header, cells, line, fault))
                 if len(records) == BATCH_ROWS or size > 4 * CHUNK:
-                    yield records
+                    yield records, unterminated
                     records, size = [], 0
                 line = above + reader.line_num + 1
         except csv.Error as error:
@@ -154,7 +157,7 @@ class Csv:
                 raise too_large(f"{name}:{line}", "one cell") from None
             why = "a quoted cell is not closed, or has text after its closing quote"
             raise SourceError(f'{name}:{line}: {why}; write a quote inside a cell as ""') from None
-        yield records
+        yield records, unterminated
 
     def _warn_of_absent(self, header: _Header, name: str) -> None:
         for column in self._wanted:
@@ -163,13 +166,15 @@ class Csv:
                 log.warning('%s has no column "%s", so that field is null; check %s', name, column, self._where)
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        for records in filter(None, self._records(file, name)):
-            batch = self.batch(records, f"{name}:")
-            batch.marks = [record[2] for record in records]
-            yield batch
+        for records, unterminated in self._records(file, name):
+            if records:
+                batch = self.batch(records, f"{name}:")
+                batch.marks = [record[2] for record in records]
+                batch.unterminated = unterminated
+                yield batch
 
     def parse(self, body: bytes, name: str) -> _Table:
-        return _Table(list(chain.from_iterable(self._records(io.BytesIO(body), name))))
+        return _Table([record for records, _ in self._records(io.BytesIO(body), name) for record in records])
 
     def lookup(self, record: Any, path: str) -> Any:
         index = record[0].index(path)

@@ -32,7 +32,8 @@ class JsonLines(Objects):
         super().__init__(producer, where)
         self._text = Text(producer.encoding, where)
 
-    def _documents(self, file: BinaryIO, name: str) -> Iterator[list[tuple[int, Any]]]:
+    def _documents(self, file: BinaryIO, name: str) -> Iterator[tuple[list[tuple[int, Any]], bool]]:
+        """Each chunk's documents with their line numbers, and whether the chunk is a last line with no line break."""
         number = 0
         for lines in self._text.lines(file, name):
             documents = []
@@ -47,14 +48,14 @@ class JsonLines(Objects):
                         why = f"the last line is cut short or {cause(error)}"
                         raise SourceError(f"{name}:{number}: {why}; get the whole file, or check `format:`") from None
                     documents.append((number, _Damaged(f"{cause(error)}; mend the line")))
-            yield documents
+            yield documents, not lines[-1].endswith("\n")
 
     def parse(self, body: bytes, name: str) -> Tree:
-        lines = [line for documents in self._documents(io.BytesIO(body), name) for _, line in documents]
+        lines = [line for documents, _ in self._documents(io.BytesIO(body), name) for _, line in documents]
         return _Lines(lines, name, self._where)
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        for documents in self._documents(file, name):
+        for documents, unterminated in self._documents(file, name):
             found = iter(documents)
             if self._path:
                 found = (
@@ -63,6 +64,7 @@ class JsonLines(Objects):
             while part := list(islice(found, BATCH_ROWS)):
                 batch = self.batch([record for _, record in part], f"{name}:")
                 batch.marks = [number for number, _ in part]
+                batch.unterminated = unterminated
                 yield batch
 
     def batch(self, records: list[Any], origin: str) -> Batch:
