@@ -26,7 +26,7 @@ SHAPES = {
 def test_an_envelope():
     assert unpack([("graphfeed", ENVELOPE)]) == Envelope(1, Event.REJECT, 5, 6, 7, "a.xml:3", True)
     with pytest.raises(GraphfeedError, match="newer graphfeed"):
-        unpack([("graphfeed", ENVELOPE.replace(b"\x01", b"\x02", 1))])
+        unpack([("graphfeed", ENVELOPE.replace(b"\x01", b"\x03", 1))])
 
 
 def test_shapes_and_the_names_made_from_them():

@@ -34,7 +34,7 @@ def summary(name: str, tally: Tally, seconds: float) -> str:
     return f"{name}: {', '.join(parts)} in {seconds:.1f} s ({counts['read'] / max(seconds, 0.001):,.0f} records/s)"
 
 
-_COUNTED = ("sent", "created", "updated", "deleted", "unchanged", "rejected")
+_COUNTED = ("sent", "created", "updated", "deleted", "unchanged", "older", "repeated", "withheld", "rejected")
 
 
 def _plain(value: Any) -> str:

@@ -8,7 +8,7 @@ import msgspec
 
 from graphfeed.errors import BadRecord, GraphfeedError
 
-FORMAT = 1
+FORMAT = 2
 HEADER = "graphfeed"
 
 REJECT_SUFFIX = "\0rejected"

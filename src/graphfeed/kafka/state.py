@@ -9,7 +9,7 @@ from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.kafka.scan import table
 from graphfeed.kafka.topics import state_topic
 
-FORMAT = 1
+FORMAT = 2
 
 
 class ProducerState(msgspec.Struct):
@@ -28,7 +28,13 @@ class ProducerState(msgspec.Struct):
     polled_at: float | None = None
     error: str | None = None
     whole: bool = False
-    """A complete read has ended since the topic `topic_id` was made, so the topic has every record of the source."""
+    """A complete read has ended since the topic `topic_id` was made, so the topic has every record of the source.
+
+    Only under `delete_missing` does that prove that a record which the topic lacks was deleted: a feed, or a folder
+    whose old files are moved away, no longer lists records that still exist.
+    """
+    own_topic_ids: list[str] = []
+    """The ids of the state topic and the dead-letter topic, to notice that one of them was made again."""
 
 
 class State(NamedTuple):
@@ -41,7 +47,7 @@ class State(NamedTuple):
 
 def entries(name: str, state: ProducerState) -> dict[str, bytes]:
     """A producer's state as values by key."""
-    rest = msgspec.structs.replace(state, position=None)
+    rest = msgspec.structs.replace(state, format=FORMAT, position=None)
     return {f"position/{name}": msgspec.json.encode(state.position), f"producer/{name}": msgspec.json.encode(rest)}
 
 
@@ -64,7 +70,8 @@ def read_state(cluster: Cluster, stable: bool = False, earlier: State | None = N
                 state.producers[name] = stored = msgspec.json.decode(value, type=ProducerState)
                 if stored.format > FORMAT:
                     raise GraphfeedError(f"the cursor of {name} was written by a newer graphfeed; upgrade graphfeed")
-                stored.position = msgspec.json.decode(values[f"position/{name}"])
+                # A producer that was running while this topic was made again has not stored its position in it.
+                stored.position = msgspec.json.decode(values.get(f"position/{name}", b"null"))
             case ["schema", topic, prefix]:
                 state.schemas[topic, bytes.fromhex(prefix)] = msgspec.json.decode(value)
     return state

@@ -70,6 +70,16 @@ def describe(cluster: Cluster, names: Iterable[str]) -> dict[str, Topic]:
     return found
 
 
+def ids(cluster: Cluster, names: list[str]) -> list[str]:
+    """The id of each named topic, or "" if it does not exist."""
+    futures = cluster.admin.describe_topics(TopicCollection(names), request_timeout=TIMEOUT)
+    found = []
+    for name in names:
+        exists = _unless(KafkaError.UNKNOWN_TOPIC_OR_PART, futures[name].exception())
+        found.append(str(futures[name].result().topic_id) if exists else "")
+    return found
+
+
 def _await(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
     """A new topic takes a moment to get its leaders."""
     deadline = time.monotonic() + TIMEOUT

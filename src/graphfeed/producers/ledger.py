@@ -167,6 +167,9 @@ class Ledger:
         row = key, sent.content, sent.stamp, _exact(sent.version), origin_of(sent.place), sent.repeated, self.read
         self._db.execute(_REJECTED, row)
 
+    def is_empty(self) -> bool:
+        return self._db.execute("SELECT 1 FROM sent LIMIT 1").fetchone() is None
+
     def count_live(self) -> tuple[int, int]:
         """How many records are live, and how many of those the current read has not listed."""
         query = "SELECT count(*), coalesce(sum(seen != ?), 0) FROM sent WHERE live"

@@ -13,7 +13,7 @@ from graphfeed.kafka.state import read_state
 from graphfeed.patience import patiently
 from graphfeed.producers.records import Reading
 from graphfeed.producers.rejects import Rejects
-from graphfeed.producers.session import Session
+from graphfeed.producers.session import PollOptions, Session
 from graphfeed.producers.source import Source
 from graphfeed.producers.sources import open_source
 from graphfeed.project.project import Project
@@ -33,11 +33,10 @@ class ProducerLoop:
         tally: Tally,
         *,
         once: bool = False,
-        full: bool = False,
-        allow_deletes: bool = False,
+        options: PollOptions | None = None,
     ) -> None:
         self._project, self._name, self._stop, self._tally = project, name, stop, tally
-        self._once, self._full, self._allow_deletes = once, full, allow_deletes
+        self._once, self._options = once, options or PollOptions()
         self._producer = project.producer(name)
         self._copy = uuid.uuid4().hex
         self._started = False
@@ -75,6 +74,7 @@ class ProducerLoop:
             self._tally.ready = False
 
     def _yield_to_newer(self, cluster: Cluster) -> None:
+        topics.ensure(cluster, [self._name])
         # Waiting for the topic's very end could mean waiting for a transaction that only this producer can end.
         cluster.await_commits((topics.state_topic(self._project.name), 0))
         stored = read_state(cluster, stable=True).producers.get(self._name)
@@ -85,8 +85,8 @@ class ProducerLoop:
         while not self._stop.is_set():
             due = time.monotonic() + self._producer.every
             try:
-                session.poll(source, self._full, self._allow_deletes)
-                self._tally.ready, self._full, self._allow_deletes = True, False, False
+                session.poll(source, self._options)
+                self._tally.ready, self._options = True, PollOptions()
             except Stopped:
                 break
             except (SourceError, Flood, TooManyDeletes) as error:
@@ -98,5 +98,5 @@ class ProducerLoop:
             if self._once:
                 break
             while (left := due - time.monotonic()) > 0 and not self._stop.wait(min(left, 0.5)):
-                session.outbox.check()
+                session.check()
         session.finish()

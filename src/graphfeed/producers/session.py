@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,7 +13,7 @@ from graphfeed import limits
 from graphfeed.avro.codec import Encoder
 from graphfeed.avro.evolution import check_evolution
 from graphfeed.avro.schema import Schema, schema_of
-from graphfeed.errors import SourceError, TooManyDeletes
+from graphfeed.errors import Outage, SourceError, TooManyDeletes
 from graphfeed.hashing import fingerprint
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
@@ -31,9 +32,18 @@ from graphfeed.tally import Tally
 log = logging.getLogger(__name__)
 
 _SAVE_SECONDS = 30
+_TOPIC_CHECK_SECONDS = 2
 _DELETES_WAIT = "records are absent, but nothing is deleted while a key cannot be read; see `graphfeed dlq list`"
 _TOPIC_ID = "graphfeed.topic"
 _ENVELOPE_BYTES = 16 * 1024
+
+
+class PollOptions(NamedTuple):
+    """What the operator has asked of the next poll. Each of them makes it a full read."""
+
+    full: bool = False
+    allow_deletes: bool = False
+    accept_older: bool = False
 
 
 class Session:
@@ -43,6 +53,10 @@ class Session:
         self._producer, self._tally = producer, tally
         topic = topics.ensure(cluster, [name])[name]
         self._cluster, self._partitions = cluster, topic.partitions
+        own_topics = [topics.state_topic(project.name), topics.letters_topic(project.name)]
+        own_ids = topics.ids(cluster, own_topics)
+        self._topic_ids = dict(zip([topic.name, *own_topics], [topic.id, *own_ids], strict=True))
+        self._topics_checked = time.monotonic()
         schema = schema_of(project.name, name, producer)
         # A definition that is refused must not fence the copy that is running.
         before = read_state(cluster, stable=True)
@@ -56,9 +70,11 @@ class Session:
         self._state = state = read_state(cluster, earlier=before).producers.get(name, ProducerState())
         definition = _fingerprint(project.producers[name].data, producer)
         edited = state.definition not in ("", definition)
-        if edited or state.topic_id != topic.id:
+        if state.topic_id != topic.id:
+            state.position, state.whole, state.refused_among = None, False, 0
+        if edited or state.own_topic_ids not in ([], own_ids):
             state.position = None
-        state.copy, state.definition, state.topic_id = copy, definition, topic.id
+        state.copy, state.definition, state.topic_id, state.own_topic_ids = copy, definition, topic.id, own_ids
         self.outbox.send(Parcel(), state)
         self._unsent_schema = {schema_key(topic.name, prefix): msgspec.json.encode(schema | {_TOPIC_ID: topic.id})}
         if prefix in stored and not producer.version:
@@ -74,21 +90,38 @@ class Session:
         if edited:
             self.redrive()
 
-    def poll(self, source: Source, full: bool, allow_deletes: bool) -> None:
+    def check(self) -> None:
+        """Raises if a transaction has failed, or Outage if a topic is gone, after which a new session reads all."""
+        self.outbox.check()
+        if time.monotonic() - self._topics_checked < _TOPIC_CHECK_SECONDS:
+            return
+        current = topics.ids(self._cluster, list(self._topic_ids))
+        self._topics_checked = time.monotonic()
+        for (name, known), now in zip(self._topic_ids.items(), current, strict=True):
+            if now != known:
+                raise Outage(f"the topic {name} was deleted, so the whole source is read again")
+
+    def poll(self, source: Source, options: PollOptions) -> None:
         """Read the source once. When this returns, Kafka has committed the records and the cursor."""
+        self.check()
         self._differ.begin()
         trouble = None
-        read = source.read(None if full or allow_deletes else self._state.position)
+        read = source.read(None if any(options) else self._state.position)
         count, position = self._send(read)
         if self._producer.delete_missing and read.complete:
             if read.slippery and self._ledger.count_live()[1]:
                 # Only what a second read lacks too counts as absent.
                 self._send(read := source.read(None))
             if read.complete:
-                trouble = self._delete_missing(count, allow_deletes)
+                trouble = self._delete_missing(count, options.allow_deletes)
         if read.complete or self._state.error != _DELETES_WAIT:
             self._state.error = trouble
         self._state.polled_at = time.time()
+        # Only an HTTP source can start in the middle. Any other has given all it has once a read ends cleanly.
+        listed_all = (read.complete or not self._producer.http) and not read.failed
+        if listed_all and not self._state.whole and (options.allow_deletes or not self._ledger.is_empty()):
+            self._state.whole = True
+            self.outbox.send(Parcel(), self._state)
         self._post(Parcel(), position)
         self._save()
 
@@ -169,6 +202,7 @@ class Session:
 
     def _post(self, parcel: Parcel, position: Position | None = None) -> None:
         """The records and the position after them go into one transaction."""
+        self.check()
         state = self._state
         moved = position is not None and position != state.position
         if moved:

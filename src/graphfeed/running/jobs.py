@@ -23,6 +23,7 @@ class Job:
     allow_deletes: bool = False
     only: Only | None = None
     since: int | None = None
+    accept_older: bool = False
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}" + f" #{self.worker}" * bool(self.worker)
@@ -48,9 +49,10 @@ class Job:
         """Blocks until done or stopped. A consumer with `once` goes on at least until `produced` says so."""
         if self.kind == "producer":
             from graphfeed.producers.loop import ProducerLoop
+            from graphfeed.producers.session import PollOptions
 
-            options = {"once": self.once, "full": self.full, "allow_deletes": self.allow_deletes}
-            return ProducerLoop(project, self.name, stop, tally, **options).run()
+            options = PollOptions(self.full, self.allow_deletes, self.accept_older)
+            return ProducerLoop(project, self.name, stop, tally, once=self.once, options=options).run()
 
         from graphfeed.consumers.consume import consume, load_filtered
         from graphfeed.consumers.loader import Loader

@@ -27,6 +27,7 @@ def add(commands: Any) -> None:
     for parser in (run, produce):
         flag(parser, "--full", "read from the start, whatever the cursor says")
         flag(parser, "--allow-deletes", "let one full read delete any number of records")
+        flag(parser, "--accept-older", "let one full read replace records with lower versions")
     for parser in (run, consume):
         parser.add_argument("--workers", type=positive, default=1, metavar="N", help="processes for each consumer")
     for parser in (run, consume, replay):
