@@ -64,7 +64,7 @@ def replay(arguments: Namespace) -> int:
 
 def _producer_jobs(names: list[str], arguments: Namespace) -> list[Job]:
     options = {"once": arguments.once, "full": arguments.full, "allow_deletes": arguments.allow_deletes}
-    return [Job("producer", name, **options) for name in names]
+    return [Job("producer", name, **options, accept_older=arguments.accept_older) for name in names]
 
 
 def _consumer_jobs(project: Project, names: list[str], arguments: Namespace) -> list[Job]:

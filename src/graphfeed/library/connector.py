@@ -77,6 +77,7 @@ class Connector:
         *,
         full: bool = False,
         allow_deletes: bool = False,
+        accept_older: bool = False,
         variables: Mapping[str, str] | None = None,
         **options: Any,
     ) -> Tally:
@@ -87,7 +88,8 @@ class Connector:
             checks.check(project, names)
             for name in names:
                 own = Tally()
-                Job("producer", name, True, full=full, allow_deletes=allow_deletes).perform(project, self._closed, own)
+                job = Job("producer", name, True, full=full, allow_deletes=allow_deletes, accept_older=accept_older)
+                job.perform(project, self._closed, own)
                 self._check_open()
                 tally.add(own)
                 tally.by_type.update({(name, what): own.counts[what] for what in ("sent", "deleted")})

@@ -120,8 +120,8 @@ class Supervisor:
             delay = backoff(worker.failures, first=0.5, longest=longest)
             log.error("%s; starting it again in %.1f s", error, delay, extra={"job": str(worker.job)})
             worker.restarts, worker.due = worker.restarts + 1, time.monotonic() + delay
-            # Leave to delete covers one read.
-            worker.job = replace(worker.job, allow_deletes=False)
+            # These permissions cover one read.
+            worker.job = replace(worker.job, allow_deletes=False, accept_older=False)
             return
         worker.done, worker.error, worker.ended = True, error, time.monotonic()
         alone = (

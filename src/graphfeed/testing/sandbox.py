@@ -41,7 +41,7 @@ class Sandbox:
         return Project.load(folder, variables | self.variables)
 
     def produce(self, project: Project, *producers: str, **options: Any) -> Tally:
-        """As `graphfeed produce --once`. Takes `full` and `allow_deletes`."""
+        """As `graphfeed produce --once`. Takes `full`, `allow_deletes` and `accept_older`."""
         return _perform(project, [Job("producer", name, True, **options) for name in project.producer_names(producers)])
 
     def consume(self, project: Project, *consumers: str) -> Tally:
