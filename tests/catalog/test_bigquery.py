@@ -127,3 +127,40 @@ def test_a_service_account_signs_each_call(offline, api, monkeypatch):
     assert LOTS in read(install(offline, "bigquery"), "bigquery", BIGQUERY_CREDENTIALS="google")[0]
     assert api.asked[0].path == "/token"
     assert {asked.headers["authorization"] for asked in api.asked[1:]} == {"Bearer granted"}
+
+
+def sampled(offline):
+    records = read(install(offline, "bigquery"), "bigquery", BIGQUERY_SAMPLE_VALUES="2")[0]
+    assert {LOTS, f"{LOTS}.donor", TESTS} <= records.keys()
+    return [record["value"] for record in records.values() if record["kind"] == "Value"]
+
+
+@pytest.mark.parametrize(
+    "protection",
+    [
+        {"dataPolicies": [{"name": "masked"}]},
+        {"dataPolicyList": {"dataPolicies": [{"name": "masked"}]}},
+        {"dataGovernanceTagsInfo": {"dataGovernanceTags": {"1/pii": "high"}}},
+    ],
+)
+def test_a_protected_column_is_not_asked_for(offline, api, protection):
+    fields = api.tables["lots"]["schema"]["fields"]
+    fields[1] |= {"policyTags": {"names": []}, "dataGovernanceTagsInfo": {}}
+    fields[2] = {"name": "donor", "type": "STRING"} | protection
+
+    assert sampled(offline) == ["1", "2", "rye"]
+    assert [asked.query["selectedFields"] for asked in api.asked if asked.path.endswith("/data")] == ["id,species"]
+
+
+def test_a_table_with_row_policies_is_not_sampled(offline, api):
+    api.instead["rowAccessPolicies"] = [{"rowAccessPolicies": [{"filterPredicate": "region = 'EU'"}]}]
+    assert sampled(offline) == []
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_table_that_refuses_its_data_loses_only_its_samples(offline, api, caplog, status):
+    api.tables = {"closed": api.tables["lots"]} | api.tables
+    api.instead["data"] = [Answer({"error": {"errors": [{"reason": "accessDenied"}]}}, status)]
+
+    assert sampled(offline) == ["1", "2", "rye"]
+    assert "no values are sampled from BigQuery datasets/main/tables/closed" in caplog.text

@@ -1,5 +1,6 @@
 """A BigQuery project's datasets, tables, columns and keys as a source. It runs no query."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from graphfeed.catalog.entries import Edge, Entries, options_of
-from graphfeed.catalog.google import Api, Gone, place_of
+from graphfeed.catalog.google import Api, Gone, Refused, place_of
 from graphfeed.catalog.ids import hashed_id, make_id
 from graphfeed.errors import SourceError
 from graphfeed.producers.http.calls import check_url
@@ -17,10 +18,13 @@ from graphfeed.producers.source import Batch, Position, Read
 from graphfeed.project.base import Model, Name
 from graphfeed.project.producer import Producer
 
+log = logging.getLogger(__name__)
+
 Json = dict[str, Any]
 
 _STANDARD_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL", "RECORD": "STRUCT"}
 _SAMPLED_TYPES = {"STRING", "INT64", "FLOAT64", "NUMERIC", "BOOL", "DATE", "TIME", "DATETIME"}
+_PROTECTIONS = ("policyTags", "categories", "dataPolicies", "dataPolicyList", "dataGovernanceTagsInfo")
 _SAMPLED_ROWS = 200
 _LONGEST_VALUE = 1000
 _TABLES_AT_ONCE = 50
@@ -85,18 +89,29 @@ class BigQuery:
         """A table and its sampled values, or None if it was dropped since it was listed."""
         try:
             table = self._api.get(path)
-            return table, self._sample(path, table)
         except Gone:
             return None
+        try:
+            return table, self._sample(path, table)
+        except (Gone, Refused) as error:
+            log.warning("no values are sampled from %s", error)
+            return table, {}
+
+    def _has_row_policies(self, path: list[str]) -> bool:
+        """Not every role may list them. BigQuery still refuses the data to all but those who may read every row."""
+        try:
+            return bool(self._api.get([*path, "rowAccessPolicies"], pageSize=1).get("rowAccessPolicies"))
+        except (Gone, Refused):
+            return False
 
     def _sample(self, path: list[str], table: Json) -> dict[str, list[str]]:
-        """Distinct values from a table's first rows. A column under a policy tag is sensitive, and is not asked for."""
+        """Distinct values from a table's first rows. Protected columns and rows are never asked for."""
         names = [
             field["name"]
             for field in _fields(table)
-            if _type(field).partition("(")[0] in _SAMPLED_TYPES and not (field.get("policyTags") or {}).get("names")
+            if _type(field).partition("(")[0] in _SAMPLED_TYPES and not _is_protected(field)
         ]
-        if not (self._options.sample_values and names and table.get("type") == "TABLE"):
+        if not (self._options.sample_values and names and table.get("type") == "TABLE") or self._has_row_policies(path):
             return {}
         reply = self._api.get([*path, "data"], maxResults=_SAMPLED_ROWS, selectedFields=",".join(names))
         values: dict[str, dict[str, None]] = {name: {} for name in names}
@@ -109,6 +124,12 @@ class BigQuery:
 
 def _fields(table: Json) -> list[Json]:
     return (table.get("schema") or {}).get("fields") or []
+
+
+def _is_protected(field: Json) -> bool:
+    """A protection that was lifted can stay behind as an object with nothing in it."""
+    settings = (field.get(key) for key in _PROTECTIONS)
+    return any(any(each.values()) if isinstance(each, dict) else each for each in settings)
 
 
 def _type(field: Json) -> str:

@@ -17,14 +17,20 @@ _SCOPE = "https://www.googleapis.com/auth/cloud-platform.read-only"
 _PAGE = 1000
 _DENIALS = 3
 _CURES = {
+    400: "BigQuery cannot answer this request; check BIGQUERY_PROJECT and BIGQUERY_DATASETS",
     401: "BigQuery refused the credentials; check GOOGLE_APPLICATION_CREDENTIALS",
     403: "BigQuery denied access, or a quota is spent; grant BigQuery Metadata Viewer, or Data Viewer to sample",
     404: "BigQuery has no such thing; check BIGQUERY_PROJECT and BIGQUERY_DATASETS",
+    501: "the server does not offer this request; check BIGQUERY_URL",
 }
 
 
 class Gone(SourceError):
     """What was asked for does not exist."""
+
+
+class Refused(SourceError):
+    """BigQuery denies this one request, or cannot answer it."""
 
 
 class _Credentials:
@@ -77,10 +83,10 @@ class Api:
             headers = self._credentials.headers() if self._credentials else {}
             reply = self._client.fetch(Call("GET", url, tuple(headers.items())), place, accept=_CURES)
             # BigQuery says "slow down" with the status that otherwise means "denied".
-            if reply.status != 403:
+            if reply.status != 403 or b"accessDenied" in reply.body:
                 break
         if reply.status in _CURES:
-            raise (Gone if reply.status == 404 else SourceError)(f"{place}: {_CURES[reply.status]}")
+            raise {401: SourceError, 404: Gone}.get(reply.status, Refused)(f"{place}: {_CURES[reply.status]}")
         try:
             found = json.loads(reply.body)
         except ValueError:
