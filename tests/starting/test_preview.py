@@ -67,3 +67,30 @@ def test_a_browser_draws_the_page_and_text_stays_text(offline, cli, tmp_path):
     assert (len(page.xpath("//circle[@cx != 'NaN']")), len(page.xpath("//line"))) == (3, 2)
     assert "<b>a</b>" in page.xpath("//text/text()")
     assert not page.xpath("//img | //b")
+
+
+def test_a_python_mapping_gets_native_values(offline, cli):
+    fields = "{id: string, at: timestamp, day: date, cost: decimal, raw: json, parts: {many: true, fields: {at: date}}}"
+    mapping = "map: {articles: {node: Article, python: 'native_mapping:article'}}"
+    offline.news(f"file: articles.jsonl\nkey: id\nfields: {fields}", mapping)
+    offline.write(
+        "native_mapping.py",
+        """
+        def article(record, graph):
+            graph.node.set(at=record["at"], year=record["day"].year, cost=record["cost"] * 2, n=record["raw"]["n"])
+            graph.node.set(days=[part["at"] for part in record.pop("parts")])
+        """,
+    )
+    given = {"id": "1", "at": "2024-06-03T10:00:00Z", "day": "2024-06-03", "cost": "1.10"}
+    offline.records([given | {"raw": {"n": 7}, "parts": [{"at": "2020-01-02"}]}])
+
+    record, node = map(json.loads, cli("preview", "--json").splitlines())
+    assert record["record"] == given | {"raw": '{"n":7}', "parts": [{"at": "2020-01-02"}]}
+    assert node["properties"] == {
+        "id": "1",
+        "at": given["at"],
+        "year": 2024,
+        "cost": "2.20",
+        "n": 7,
+        "days": ["2020-01-02"],
+    }

@@ -1,5 +1,6 @@
 """The nodes and edges that a project's first records make."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -73,7 +74,9 @@ def sketch(project: Project, consumers: list[str], limit: int) -> Sketch:
         owner = mapper.owner
         keyed = [record for record in _in_order(tasted[producer]) if record.key is not None]
         live = [record for record in keyed if not (record.fault or record.deleted)]
-        contents = iter(mapper.map([each.values for each in live], [mapper.key(each.key) for each in live]))
+        # A Python mapping gets native values in place, and may change them further.
+        copies = [copy.deepcopy(each.values) for each in live]
+        contents = iter(mapper.map(copies, [mapper.key(each.key) for each in live]))
         for stamp, record in enumerate(keyed, 1):
             content = None if record.fault else NOTHING if record.deleted else next(contents)
             if isinstance(content, BadRecord):
