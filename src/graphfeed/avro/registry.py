@@ -72,12 +72,12 @@ class Registry:
             self._parsed[prefix] = self._schema(int.from_bytes(prefix[1:], "big"))
         body = io.BytesIO(data[len(prefix) :])
         try:
-            value = fastavro.schemaless_reader(body, self._parsed[prefix])
+            wrapper: Any = fastavro.schemaless_reader(body, self._parsed[prefix])
         except Exception as error:
             raise BadRecord(f"the message cannot be read with its Avro schema ({type(error).__name__})") from None
         if body.read(1):
             raise BadRecord("the message is longer than its Avro schema says")
-        return value
+        return wrapper["value"]
 
     def close(self) -> None:
         self._client.close()
@@ -92,7 +92,11 @@ class Registry:
         raise BadRecord(f"the message names schema {number}, {self._missed[1]}")
 
     def _parse(self, path: str, named: dict[str, Any], seen: set[str]) -> Any:
-        """The schema at `path`, after the types that it refers to have been added to `named`."""
+        """The schema at `path`, after the types that it refers to have been added to `named`.
+
+        fastavro finds named types only under a record, so the schema becomes the one field of a record. That does not
+        change the encoding.
+        """
         seen.add(path)
         reply = self._call("GET", path)
         if reply.status_code == 404 and _body(reply).get("error_code") in _NO_SUCH_SCHEMA:
@@ -105,7 +109,9 @@ class Registry:
             if other not in seen:
                 self._parse(other, named, seen)
         try:
-            return fastavro.parse_schema(json.loads(found["schema"]), named, _ignore_default_error=True)
+            field = {"name": "value", "type": json.loads(found["schema"])}
+            wrapper = {"type": "record", "name": "graphfeed_wrapper__", "fields": [field]}
+            return fastavro.parse_schema(wrapper, named, _ignore_default_error=True)
         except Exception as error:
             raise BadRecord(f"which is not valid Avro ({type(error).__name__})") from None
 
