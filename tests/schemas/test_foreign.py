@@ -1,16 +1,19 @@
 """Another team's Avro topic, written with Confluent's serializer."""
 
+import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
+import fastavro
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.serialization import MessageField
 
 from graphfeed import checks
 from graphfeed.errors import ProjectError, SourceError
+from graphfeed.producers.formats.objects import Objects
 from tests.schemas.registry import Team
 from tests.support import wait_for
 
@@ -197,3 +200,27 @@ def test_mistakes_are_named(site, team, monkeypatch):
     monkeypatch.delenv("SCHEMA_REGISTRY_URL")
     with pytest.raises(ProjectError, match="SCHEMA_REGISTRY_URL is not set"):
         site.produce()
+
+
+def test_a_schema_that_is_a_union_of_references(site, team):
+    kinds = [record("x.A", id="string", title="string"), record("x.B", n="int", id="string", title="string")]
+    for kind in kinds:
+        team.client.register_schema(kind["name"], Schema(json.dumps(kind), "AVRO"))
+    references = [SchemaReference(kind["name"], kind["name"], 1) for kind in kinds]
+    number = team.client.register_schema("either", Schema('["x.A", "x.B"]', "AVRO", references))
+    for kind, id in zip(kinds, "ab", strict=True):
+        body = io.BytesIO()
+        fastavro.schemaless_writer(body, kinds, (kind["name"], {"id": id, "n": 1, "title": id.upper()}))
+        team.send((id, b"\0" + number.to_bytes(4, "big") + body.getvalue()))
+    site.load()
+
+    assert site.column(TITLES) == ["A", "B"]
+
+
+def test_large_messages_are_decoded_a_few_at_a_time(site, team, monkeypatch):
+    team.send(*(team.article(str(n), "t" * 500_000) for n in range(24)))
+    decoded, batch = [], Objects.batch
+    monkeypatch.setattr(Objects, "batch", lambda *given: decoded.append(len(given[1])) or batch(*given))
+
+    assert site.produce()["sent"] == 24
+    assert max(decoded) <= 5

@@ -173,3 +173,11 @@ def test_bad_paths_have_a_place(path):
     with pytest.raises(Mistake) as caught:
         build("xml", {"o": {"fields": {"t": {"path": path}}}})
     assert caught.value.at == ("fields", "o", "fields", "t", "path")
+
+
+@pytest.mark.parametrize("count", [2, 12_000])
+def test_several_records_paths_give_their_records_in_the_order_of_the_document(count):
+    part = "<item><id>a#</id><t>" + "x" * 80 + "</t></item><note/><gone><id>b#</id><id>c#</id></gone>"
+    data = "<all>" + "".join(part.replace("#", str(n)) for n in range(count)) + "</all>"
+    records = read("xml", data, {"id": {"path": "id | self::id"}}, records="all/item | all/gone/id")
+    assert [record["id"] for record in records] == [f"{kind}{n}" for n in range(count) for kind in "abc"]

@@ -140,3 +140,42 @@ def test_a_ready_made_connector_is_copied_whole_or_not_at_all(cli):
 def test_a_useless_sample_is_explained_and_writes_nothing(cli, content, options, cause):
     assert cause in cli("init", saved("sample", content), *options, status=1)
     assert [file.name for file in Path().iterdir()] == ["sample"]
+
+
+def test_the_key_is_unique_in_the_sample(drafted):
+    parts = [{"type": "library", "name": f"lib{n % 61}", "purl": f"pkg:npm/lib{n % 61}@{n}"} for n in range(62)]
+    made = drafted(saved("bom.json", json.dumps({"components": parts})))
+    assert (made.producer["key"], made.labels["Component"]) == ("purl", 62)
+
+
+@pytest.mark.parametrize(
+    "rows", ["id,size\n1,0.5\n1,1.5\n", "id,updated,size\n1,2024-06-03,0.5\n1,2024-06-03,1.5\n"], ids=["plain", "log"]
+)
+def test_a_key_that_loses_records_is_never_guessed(cli, rows):
+    assert "name one with --key" in cli("init", saved("sizes.csv", rows), status=1)
+    assert "replaces 1 of them" in cli("init", "sizes.csv", "--key", "id")
+
+
+def test_what_is_left_out_is_listed(drafted):
+    user = {"id": 1, "avatar_url": "a", "plan": {"name": "free", "seats": 1}}
+    document = {"items": [{"id": n, "user": user} for n in range(3)], "dependencies": [{"ref": 1}]}
+    made = drafted(saved("bom.json", json.dumps(document)))
+    assert "left out user.avatar_url, user.plan, dependencies" in made.printed
+
+
+def test_a_table_with_decimal_commas(cli):
+    cli("init", saved("stock.csv", "id;qty;price;lat\n1;7;9,5;52.52\n2;1.200;1.234,56;1.250\n"))
+    records = [json.loads(line).get("record") for line in cli("preview", "--json").splitlines()]
+    assert records[1] == {"id": "2", "qty": 1200, "price": 1234.56, "lat": 1.25}
+
+
+def test_a_table_whose_numbers_are_ambiguous(cli):
+    assert "ambiguous" in cli("init", saved("stock.csv", "id;qty\n1;7\n2;1.200\n"))
+    assert "decimal_mark" in cli("preview", status=3)
+
+
+def test_a_table_with_very_many_headings(drafted):
+    header = "id," + ",".join(f"c{n}" for n in range(50_000))
+    made = drafted(saved("wide.csv", header + "\n" + "".join(f"{n},x\n" for n in range(50))))
+    assert made.labels == {"Wide": 50}
+    assert " more" in made.printed

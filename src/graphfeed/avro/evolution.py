@@ -14,7 +14,7 @@ def check_evolution(stored: Schema, new: Schema, holder: str) -> None:
         was = ", ".join(stored["graphfeed.key"])
         raise Mistake(f"the key is ({was}) in {holder}; keep it, or {_NEW_TOPIC}", "key")
     versions = {stored["graphfeed.version"], new["graphfeed.version"]}
-    if len(versions - {None}) > 1:
+    if len(versions - {None, new.get("graphfeed.former_version")}) > 1:
         raise Mistake(
             f'the version is "{stored["graphfeed.version"]}" in {holder}; keep it, or {_NEW_TOPIC}', "version"
         )

@@ -23,6 +23,8 @@ def schema_of(project: str, producer: str, contract: Contract) -> Schema:
     """Every field but the key has a default, so fields can be added and removed while old messages remain."""
     record = _record(_identifier(producer), contract.fields, contract.key)
     roles = {"graphfeed.key": contract.key, "graphfeed.version": contract.version}
+    if contract.former_version:
+        roles["graphfeed.former_version"] = contract.former_version
     return {"type": "record", "namespace": f"graphfeed.{_identifier(project)}"} | roles | record
 
 

@@ -57,7 +57,7 @@ class Sheets:
         sheet = _BY_FILE[os.path.basename(name).lower()]
         sent = sheet in self._sent
         header = sheet.columns() if sent else sheet.id_columns()
-        text = self._producer.model_dump(include={"encoding", "delimiter"})
+        text = self._producer.model_dump(include={"encoding", "delimiter", "quoting"})
         table = Producer.model_validate({"file": name, "key": sheet.required(), "fields": dict.fromkeys(header)} | text)
         skipped: list[int | str] = []
         for batch in _SheetCsv(table, self._where, whole=sent).stream(file, name):
@@ -103,6 +103,7 @@ class Sheets:
                     kept[index] = False
         lines = [line for line, keep in zip(batch.marks, kept, strict=True) if not keep]
         if lines:
+            batch.unterminated &= kept[-1]
             indexes = enumerate(compress(range(len(kept)), kept))
             batch.broken = {new: batch.broken[old] for new, old in indexes if old in batch.broken}
             batch.rows, batch.marks = list(compress(batch.rows, kept)), list(compress(batch.marks, kept))

@@ -1,6 +1,7 @@
 """From an outline to fields and a mapping: named objects and repeated words become edges, the rest properties."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from graphfeed.drafting.keys import object_key
@@ -25,7 +26,8 @@ class Design:
         self.names: dict[Outline, str] = {}
         """The field that each scalar of the record became."""
         self.edges: list[dict[str, Any]] = []
-        self.left_out: list[str] = []
+        self._read: set[Outline] = set()
+        """The paths that some field holds."""
         self._top, self._prefix = top, prefix
         self._labels: dict[str, Any] = dict.fromkeys([*taken, "User", "Team"])
         self._properties: list[str] = []
@@ -37,6 +39,18 @@ class Design:
             self._link(each, each, name)
         self._walk(top)
 
+    def left_out(self) -> list[str]:
+        """The paths that have values in the sample, and that no field holds. An object stands for all in it."""
+        return list(self._unread(self._top))
+
+    def _unread(self, outline: Outline) -> Iterator[str]:
+        for child in outline.children.values():
+            leaves = set(child.leaves())
+            if not leaves & self._read and leaves:
+                yield child.path(self._top)
+            elif not leaves <= self._read:
+                yield from self._unread(child)
+
     def mapping(self) -> dict[str, Any]:
         texts = [name for name in self._properties if _TEXT.search(name) and "type" not in self.fields[name]]
         return {"node": self.label, "set": self._properties, "search": texts, "edges": self.edges}
@@ -46,8 +60,8 @@ class Design:
             if child.text in self.names or child.key == ".":
                 continue
             if len(self.fields) >= _MOST_FIELDS:
-                self.left_out.append(child.path(self._top))
-            elif child.irregular:
+                return
+            if child.irregular:
                 self._whole(child)
             elif child.text:
                 self._values(child, child.text)
@@ -56,6 +70,7 @@ class Design:
             elif not child.many:
                 self._walk(child)
             elif links := [each for each in child.singles(deep=False) if each.called in ("href", "url")]:
+                self._read.add(links[0])
                 above = child.path(self._top)
                 path = links[0].path(self._top) if child.format == "xml" else f"{above}[].{links[0].path(child)}"
                 self._properties.append(self._field(child, {"path": path, "many": True}))
@@ -63,9 +78,8 @@ class Design:
                 self._whole(child)
 
     def _whole(self, outline: Outline) -> None:
-        if outline.format == "xml":
-            self.left_out.append(outline.path(self._top))
-        else:
+        if outline.format != "xml":
+            self._read.update(outline.leaves())
             self._properties.append(self._field(outline, {"path": outline.path(self._top), "type": "json"}))
 
     def _field(self, outline: Outline, field: dict[str, Any]) -> str:
@@ -74,6 +88,7 @@ class Design:
         return name
 
     def _scalar(self, text: Outline, many: bool = False) -> str:
+        self._read.add(text)
         self.names[text] = self._field(text, {"path": text.path(self._top), **text.typing, "many": many})
         return self.names[text]
 
@@ -104,6 +119,7 @@ class Design:
         fields: dict[str, Any] = {}
         others = [each for each in outline.singles(deep=False) if each not in key and not _ABOUT.search(each.called)]
         for each in [*key, *others][:_MOST_FIELDS]:
+            self._read.add(each)
             name = _free_name(each, outline, fields)
             fields[name] = _short(name, {"path": each.path(outline), **each.typing})
         name = self._field(outline, {"path": outline.path(self._top), "many": outline.many, "fields": fields})

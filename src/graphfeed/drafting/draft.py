@@ -12,7 +12,8 @@ from urllib.parse import unquote, urlsplit
 from graphfeed.drafting.address import Address, check_address, literal
 from graphfeed.drafting.api import Api
 from graphfeed.drafting.design import Design
-from graphfeed.drafting.keys import record_key, version_of
+from graphfeed.drafting.keys import lost_under, record_key, version_of
+from graphfeed.drafting.numbers import is_ambiguous
 from graphfeed.drafting.outline import Outline
 from graphfeed.drafting.render import inline, render
 from graphfeed.drafting.sample import Given, Sample, head_of, read_sample
@@ -56,13 +57,14 @@ def draft(source: str, project: Project, wishes: Wishes) -> Draft:
     sample = api.sample(wishes) if api else _read_file(source, wishes)
 
     top, noun = Outline.of(sample), snake(sample.noun) or snake(name) or stem
-    key, version = record_key(top, noun, wishes.key or (api.key if api else [])), version_of(top)
+    key, version = record_key(top, sample.records, noun, wishes.key or (api.key if api else [])), version_of(top)
     design = Design(top, key, camel(singular(noun)), camel(singular(snake(name))), _labels(project))
     producer: dict[str, Any] = {
         "http": address and address.http,
         "file": None if address else _relative(Path(source), project.folder),
         "format": sample.format,
         "encoding": sample.encoding,
+        "decimal_mark": top.decimal_mark,
         "dtd": wishes.dtd and _relative(wishes.dtd, project.folder),
         "records": sample.path and literal(sample.path),
         "every": "5m" if address else None,
@@ -71,7 +73,9 @@ def draft(source: str, project: Project, wishes: Wishes) -> Draft:
         "delete_missing": None,
         "fields": design.fields,
     }
-    notes = _notes(sample, design, producer)
+    notes = _notes(sample, design, producer) | _number_notes(sample, top)
+    if lost := lost_under(key, sample.records):
+        notes["key"] += f", and here that replaces {lost:,} of them"
     if api and address:
         trial = {option: value for option, value in producer.items() if value}
         trial |= {"dtd": str(wishes.dtd.absolute())} if wishes.dtd else {}
@@ -88,6 +92,7 @@ def draft(source: str, project: Project, wishes: Wishes) -> Draft:
     return Draft(files, _guesses(design, producer, notes), address.origins if address else {})
 
 
+_LISTED = 50
 _HTTP = ("url", "auth", "params", "paginate", "cursor")
 _MAPPING_NOTES = {
     "node": "Each record is one node, which every reader of the graph can see. `access` restricts it.",
@@ -103,15 +108,24 @@ def _notes(sample: Sample, design: Design, producer: dict[str, Any]) -> dict[str
     }
     if sample.encoding:
         notes["encoding"] = "the sample is not UTF-8; check its accents"
-    if design.left_out:
-        notes["fields"] = f"left out {', '.join(ascii(path)[1:-1] for path in design.left_out[:20])}"
+    if left_out := design.left_out() + sample.unread:
+        more = f" and {len(left_out) - _LISTED:,} more" if len(left_out) > _LISTED else ""
+        notes["fields"] = f"left out {', '.join(ascii(path)[1:-1] for path in left_out[:_LISTED])}{more}"
     return notes
+
+
+def _number_notes(sample: Sample, top: Outline) -> dict[str, str]:
+    if top.decimal_mark:
+        return {"decimal_mark": "the sample has decimal commas, so 1.200 is twelve hundred"}
+    if sample.delimiter == ";" and any(map(is_ambiguous, top.number_texts())):
+        return {"decimal_mark": 'numbers such as 1.200 are ambiguous; set it to "," if that is 1200, or else to "."'}
+    return {}
 
 
 def _guesses(design: Design, producer: dict[str, Any], notes: dict[str, str]) -> list[tuple[str, str]]:
     written = producer | (producer["http"] or {}) | {"fields": len(design.fields)}
     guesses = []
-    for option in ("format", "encoding", "records", "key", "version", "paginate", "cursor", "fields"):
+    for option in ("format", "encoding", "decimal_mark", "records", "key", "version", "paginate", "cursor", "fields"):
         parts = [inline(written[option]) if written.get(option) else "", notes.get(option, "")]
         guesses += [(option, "; ".join(filter(None, parts)))] if any(parts) else []
     return guesses + [("graph", f"({design.label})-[:{edge['type']}]->({edge['to']})") for edge in design.edges]

@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
 
+from graphfeed.drafting import numbers
 from graphfeed.drafting.sample import Sample, step
 from graphfeed.drafting.words import snake
 from graphfeed.producers import times, values
@@ -26,14 +27,33 @@ class Outline:
         self.objects = 0
         self.values: dict[int, list[Any]] = {}
         self.children: dict[str, Outline] = {}
-        self._nested_lists = False
+        self.decimal_mark: str | None = None
+        """Set on the top, if the sample's texts have a decimal comma."""
+        self._nested_lists = self._too_deep = False
 
     @classmethod
     def of(cls, sample: Sample) -> "Outline":
         top = cls("", None, sample.format)
         for record in sample.records:
             top._add(record, id(record), 0)
+        if any(numbers.shows_decimal_comma(texts, sample.delimiter) for texts in top.number_texts()):
+            top.decimal_mark = ","
         return top
+
+    def leaves(self) -> Iterator["Outline"]:
+        """The paths at or below this one that hold a value."""
+        if self.values or self._too_deep:
+            yield self
+        for child in self.children.values():
+            yield from child.leaves()
+
+    def number_texts(self) -> Iterator[list[str]]:
+        """The texts of each path at or below this one that may hold numbers."""
+        return (each.seen for each in self.leaves() if each._may_spell_numbers)
+
+    @property
+    def _may_spell_numbers(self) -> bool:
+        return self.format in ("xml", "csv") and not _CODE.search(self.called)
 
     def _add(self, value: Any, number: int, depth: int) -> None:
         if isinstance(value, list):
@@ -43,6 +63,7 @@ class Outline:
                 self._add(item, id(item) if isinstance(item, dict) else number, depth)
         elif isinstance(value, dict):
             self.objects += 1
+            self._too_deep |= depth >= _DEEPEST and bool(value)
             for key, item in value.items() if depth < _DEEPEST else ():
                 if key not in self.children:
                     self.children[key] = Outline(str(key), self, self.format)
@@ -92,13 +113,18 @@ class Outline:
 
     @cached_property
     def typing(self) -> dict[str, str]:
-        """The field's `type`, and a `format` if it needs one: the narrowest that every value fits."""
+        """The field's `type`, and any option that it needs: the narrowest that every value fits."""
         seen = [value for value in self.seen if value != ""]
         kinds = set(map(type, seen))
-        if kinds == {str} and self.format in ("xml", "csv") and not _CODE.search(self.called):
+        if kinds == {str} and self._may_spell_numbers:
+            mark = list(self.lineage())[-1].decimal_mark
             if all(value.lower() in ("true", "false") for value in seen):
                 kinds = {bool}
-            elif all(re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", value) for value in seen):
+            elif mark and numbers.fit(seen, mark):
+                return {"type": "float" if any(mark in value for value in seen) else "int"}
+            elif mark and numbers.fit(seen, "."):
+                return {"type": "float", "decimal_mark": "."}
+            elif numbers.fit(seen, "."):
                 seen = [Decimal(value) if "." in value else int(value) for value in seen]
                 kinds = set(map(type, seen))
         if kinds == {bool}:

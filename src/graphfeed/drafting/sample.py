@@ -16,17 +16,18 @@ from typing import Any, BinaryIO
 from pydantic_core import from_json
 
 from graphfeed import limits
-from graphfeed.drafting.xml import as_dict, find_elements
+from graphfeed.drafting.xml import as_dict, find_elements, other_elements
 from graphfeed.errors import ProjectError, SourceError
 from graphfeed.producers import formats
 from graphfeed.producers.formats.objects import Tree
 from graphfeed.producers.formats.text import Text, pieces
 from graphfeed.producers.formats.xml_parser import Element, Parser
-from graphfeed.producers.formats.xml_records import Harvest, steps_of
+from graphfeed.producers.formats.xml_records import Harvest, paths_of
 from graphfeed.project.producer import Producer
 
 BYTES = 8 * limits.MIB
 RECORDS = 5000
+_COLUMNS = 500
 
 _WHERE = "the options of `graphfeed init`"
 _LISTS = {"items", "results", "data", "records", "rows", "entries", "value", "values", "hits", "docs", "features"}
@@ -53,6 +54,9 @@ class Sample:
     """The document: JSON's value, or XML's root."""
     noun: str = ""
     """What the document calls its records."""
+    delimiter: str | None = None
+    unread: list[str] = field(default_factory=list)
+    """What the document holds that is in no record here: other lists, other elements, and further columns."""
 
 
 def head_of(file: BinaryIO) -> bytes:
@@ -87,7 +91,7 @@ def read_sample(head: bytes, name: str, content_type: str, given: Given) -> Samp
     if sample.format == "xml":
         found = _xml(sample, head, cut, name, given.dtd)
     elif sample.format == "csv":
-        found = _csv(text, name)
+        found = _csv(sample, text, name)
     else:
         found = _objects(sample, head, cut, name)
     sample.records = [record for record in found[: -1 if cut else None][:RECORDS] if isinstance(record, dict)]
@@ -132,13 +136,15 @@ def _xml(sample: Sample, head: bytes, cut: bool, name: str, dtd: Path | None) ->
         for grown in Parser(sample.encoding, dtd.read_bytes() if dtd else b"", _WHERE).grow(source(), name):
             sample.top = grown[0]
     sample.path = sample.path or find_elements(sample.top)
-    steps = steps_of(sample.path)
+    paths = paths_of(sample.path)
+    steps = paths[0]
     sample.noun = {"*": f"{steps[0]}_record", "row": steps[0]}.get(steps[-1], steps[-1])
-    elements: list[Element] = Harvest(steps, frozenset(), name, _WHERE).ripe(sample.top, whole=True)
+    elements: list[Element] = Harvest(paths, frozenset(), name, _WHERE).ripe(sample.top, whole=True)
+    sample.unread = other_elements(elements)
     return [as_dict(element) for element in elements[: RECORDS + 1]]
 
 
-def _csv(text: str, name: str) -> list[Any]:
+def _csv(sample: Sample, text: str, name: str) -> list[Any]:
     def rows(delimiter: str, most: int) -> list[list[str]]:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         return [[cell.strip() for cell in row] for row in islice(reader, most) if "".join(row).strip()]
@@ -149,14 +155,22 @@ def _csv(text: str, name: str) -> list[Any]:
 
     csv.field_size_limit(max(csv.field_size_limit(), limits.PARSE_BYTES))
     try:
-        table = rows(max(",;\t|", key=fit), RECORDS + limits.CSV_HEADER_ROWS)
+        sample.delimiter = max(",;\t|", key=fit)
+        table = rows(sample.delimiter, RECORDS + limits.CSV_HEADER_ROWS)
     except csv.Error:
         raise SourceError(f"{name}: not valid CSV; check its quotes") from None
     filled = [sum(map(bool, row)) for row in table[: limits.CSV_HEADER_ROWS]]
     above = next((index for index, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
     header = table[above] if table else []
+    sample.unread = [column for column in header[_COLUMNS:] if column]
+    nameless = [index for index, column in enumerate(header[:_COLUMNS]) if not column]
+    for index in nameless:
+        if any(row[index] for row in table[above + 1 :] if index < len(row)):
+            sample.unread.append(f"column {index + 1}, which has no heading")
+    # A short row leaves the last columns out, and they are fields all the same.
+    blank = dict.fromkeys(filter(None, header[:_COLUMNS]))
     return [
-        {column: cell or None for column, cell in zip(header, row, strict=False) if column}
+        blank | {column: cell or None for column, cell in zip(header[:_COLUMNS], row, strict=False) if column}
         for row in table[above + 1 :]
         if row != header
     ]
@@ -186,6 +200,9 @@ def _objects(sample: Sample, head: bytes, cut: bool, name: str) -> list[Any]:
     if sample.path is None and isinstance(sample.top, dict):
         keys = max(_lists(sample.top, ()), default=(False, 0, ()))[2]
         sample.path, sample.noun = ".".join(map(step, keys)) or "@", "".join(set(keys[-1:]) - _LISTS)
+    if isinstance(sample.top, dict) and sample.path != "@":
+        lists = (".".join(map(step, keys)) for _, size, keys in _lists(sample.top, ()) if size)
+        sample.unread = [path for path in lists if not (sample.path or "").startswith(path)]
     return Tree(sample.top, name, _WHERE).records(sample.path)
 
 

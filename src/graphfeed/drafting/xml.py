@@ -34,6 +34,16 @@ def find_elements(root: Element) -> str:
         parent, path = first, f"{path}/{name}"
 
 
+def other_elements(records: list[Element]) -> list[str]:
+    """The names of the elements beside the records that have children, and so may be records of another kind."""
+    parent = records[0].getparent() if records else None
+    if parent is None:
+        return []
+    taken = {record.tag for record in records}
+    others = dict.fromkeys(local(child.tag) for child in parent if len(child) and child.tag not in taken)
+    return [f"../{name}" for name in others]
+
+
 def _alike(one: Element, other: Element) -> bool:
     names = [{*element.attrib, *(child.tag for child in element)} for element in (one, other)]
     return 2 * len(names[0] & names[1]) >= min(map(len, names))

@@ -17,6 +17,7 @@ from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.kafka.scan import offset_of, partition_of, scan
 from graphfeed.patience import patiently
 from graphfeed.producers.formats.objects import Objects, keys_of
+from graphfeed.producers.formats.sizes import groups
 from graphfeed.producers.newest import Newest, part
 from graphfeed.producers.records import Reading
 from graphfeed.producers.source import Batch, Position, Read, Row
@@ -33,7 +34,7 @@ class TopicSource:
     """
 
     def __init__(self, project: Project, producer: Producer, where: str, stop: threading.Event) -> None:
-        for key in ("format", "records", "encoding", "delimiter", "dtd", "namespaces"):
+        for key in ("format", "records", "encoding", "delimiter", "quoting", "dtd", "namespaces"):
             if getattr(producer, key):
                 raise Mistake(f"each message of a `topic` is one Avro record, so `{key}` has no use; remove it", key)
         self._project, self._producer, self._where, self._stop = project, producer, where, stop
@@ -67,8 +68,7 @@ class TopicSource:
             for messages in scan(self._cluster, starts, ends):
                 if self._stop.is_set():
                     raise Stopped
-                for _, run in groupby(sorted(messages, key=partition_of), partition_of):
-                    batch = self._batch(list(run))
+                for batch in self._decoded(messages):
                     yield newest.add(batch)
                     if position and self._producer.version:
                         # What follows a tombstone may lose to a version sent earlier, so it must not hide the delete.
@@ -100,6 +100,11 @@ class TopicSource:
             if start > ends[partition]:
                 raise SourceError(f"{place}: it ends at offset {ends[partition]}, but was read to {start}; {cure}")
         return starts, ends, after
+
+    def _decoded(self, messages: list[Message]) -> Iterator[Batch]:
+        for _, run in groupby(sorted(messages, key=partition_of), partition_of):
+            for group in groups(run, len):
+                yield self._batch(group)
 
     def _batch(self, messages: list[Message]) -> Batch:
         """The rows of messages from one partition. One without a readable value gives only its key."""

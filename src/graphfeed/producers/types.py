@@ -7,12 +7,12 @@ from datetime import date, datetime
 from functools import partial
 from itertools import accumulate, chain
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphfeed.avro.nested import Lists, Records
 from graphfeed.producers import times, values
 from graphfeed.producers.source import Row
-from graphfeed.project.contract import Contract, Field
+from graphfeed.project.contract import NUMBER_TYPES, Contract, Field, scalar_fields
 
 Typed = tuple[Any, dict[int, str]]
 """A column, which is a list, Lists or Records; and why some of its cells, by index, failed."""
@@ -22,6 +22,13 @@ Shortcut = Callable[[Sequence[Any], set[type]], list[Any] | None]
 """Converts a column without nulls, given the types in it. None, or any of _MISSED, leaves it to the careful way."""
 
 _MISSED = (ValueError, TypeError, KeyError, OverflowError)
+
+
+class _Locale(NamedTuple):
+    """What holds for all fields of a producer."""
+
+    zone: str
+    has_decimal_comma: bool
 
 
 def _strings(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
@@ -70,8 +77,13 @@ def _dates(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
     return [day.toordinal() - epoch for day in map(date.fromisoformat, cells)]
 
 
-def _ways(field: Field, zone: str) -> tuple[Callable[[Any], Any], Shortcut | None]:
-    mark, format = field.decimal_mark, field.format
+def _unless_ambiguous(convert: Callable[[Any], Any], value: Any) -> Any:
+    values.refuse_ambiguous_dot(value)
+    return convert(value)
+
+
+def _ways(field: Field, locale: _Locale) -> tuple[Callable[[Any], Any], Shortcut | None]:
+    mark, format, zone = field.decimal_mark, field.format, locale.zone
     ways: dict[str, tuple[Callable[[Any], Any], Shortcut | None]] = {
         "string": (values.to_string, _strings),
         "int": (partial(values.to_int, mark=mark), _ints),
@@ -83,11 +95,13 @@ def _ways(field: Field, zone: str) -> tuple[Callable[[Any], Any], Shortcut | Non
         "date": (partial(times.parse_date, format=format, zone=zone), _dates),
     }
     careful, shortcut = ways[field.type]
+    if locale.has_decimal_comma and mark is None and field.type in NUMBER_TYPES:
+        return partial(_unless_ambiguous, careful), None
     return careful, None if format else shortcut
 
 
-def _scalars(name: str, field: Field, zone: str) -> Convert:
-    careful, shortcut = _ways(field, zone)
+def _scalars(name: str, field: Field, locale: _Locale) -> Convert:
+    careful, shortcut = _ways(field, locale)
     nulls = frozenset(field.nulls)
 
     def convert(cells: Sequence[Any]) -> Typed:
@@ -117,8 +131,8 @@ def _scalars(name: str, field: Field, zone: str) -> Convert:
     return convert
 
 
-def _objects(name: str, fields: dict[str, Field], zone: str) -> Convert:
-    parts = [_field(f"{name}.{inner}", field, zone) for inner, field in fields.items()]
+def _objects(name: str, fields: dict[str, Field], locale: _Locale) -> Convert:
+    parts = [_field(f"{name}.{inner}", field, locale) for inner, field in fields.items()]
     names, width = list(fields), len(fields)
     no_object = f'field "{name}": expected an object; check its `path` and `many`'
 
@@ -165,8 +179,8 @@ def _lists(items: Convert, separator: str | None) -> Convert:
     return convert
 
 
-def _field(name: str, field: Field, zone: str, is_key: bool = False) -> Convert:
-    convert = _objects(name, field.fields, zone) if field.fields else _scalars(name, field, zone)
+def _field(name: str, field: Field, locale: _Locale, is_key: bool = False) -> Convert:
+    convert = _objects(name, field.fields, locale) if field.fields else _scalars(name, field, locale)
     if field.many:
         convert = _lists(convert, field.split)
     if not (is_key or field.required):
@@ -210,9 +224,9 @@ class Typer:
     """
 
     def __init__(self, contract: Contract) -> None:
-        self._parts = [
-            _field(name, field, contract.timezone, name in contract.key) for name, field in contract.fields.items()
-        ]
+        marks = {field.decimal_mark for field in scalar_fields(contract.fields)}
+        locale = _Locale(contract.timezone, "," in marks)
+        self._parts = [_field(name, field, locale, name in contract.key) for name, field in contract.fields.items()]
 
     def columns(self, rows: list[Row]) -> tuple[list[list[Any]], dict[int, str]]:
         """One column a field, and why each rejected row, by index, was. A failed cell is None, or an empty list."""

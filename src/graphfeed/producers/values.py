@@ -17,6 +17,12 @@ BOOLS = {
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
 }
 
+DOT_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+"""A number whose dot is the decimal mark in some countries, and separates thousands in others."""
+_SET_THE_MARK = 'at the top of the producer, set `decimal_mark:` to the sign that comes before decimals, "," or "."'
+AMBIGUOUS_DOT = f"its dot is ambiguous, since it may separate thousands; {_SET_THE_MARK}"
+
+_ROUNDED = re.compile(r"[+-]?[0-9](?:[.,][0-9]{1,5})?E\+1[1-8]")
 _JSON = msgspec.json.Encoder(decimal_format="number")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,5})?")
 _GROUPED = {
@@ -32,7 +38,8 @@ def _not_one(value: Any, wanted: str) -> ValueError:
         return ValueError(f"expected {wanted} but found a list; set `many: true`, or pick one item in `path`")
     if isinstance(value, dict):
         return ValueError(f"expected {wanted} but found an object; extend `path`, give it `fields`, or use type json")
-    return ValueError(f"expected {wanted}; mend the value, change the field's `type`, or list it in `nulls:`")
+    cure = "mend the value, change the field's `type`, or list it in `nulls:` if it stands for no value"
+    return ValueError(f"expected {wanted}; {cure}")
 
 
 def to_string(value: Any) -> str:
@@ -64,7 +71,7 @@ def _number(value: Any, mark: str | None, wanted: str) -> Decimal:
         if _NUMBER.fullmatch(text):
             return Decimal(text)
         if re.fullmatch(r"[+-]?[0-9.,][0-9.,'’\s]*", text):
-            raise ValueError('its separators are ambiguous or misplaced; set `decimal_mark:` to "," or "."')
+            raise ValueError(f"its separators are ambiguous or misplaced; {_SET_THE_MARK}")
     elif isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         number = Decimal(str(value)) if isinstance(value, float) else Decimal(value)
         if number.is_finite():
@@ -77,14 +84,21 @@ def _too_long() -> ValueError:
     return ValueError(f"the number has more digits than the limit of {limits.DECIMAL_DIGITS}; use type string")
 
 
+def refuse_ambiguous_dot(value: Any) -> None:
+    if isinstance(value, str) and DOT_OR_THOUSANDS.fullmatch(value.strip().replace("−", "-")):
+        raise ValueError(AMBIGUOUS_DOT)
+
+
 def to_int(value: Any, mark: str | None = None) -> int:
+    if mark is None:
+        refuse_ambiguous_dot(value)
+    if isinstance(value, str) and _ROUNDED.fullmatch(value.strip()):
+        raise ValueError("a spreadsheet has rounded the number and lost its last digits; export the column as text")
     number = _number(value, mark, "a whole number")
     if not INT_RANGE.start <= number < INT_RANGE.stop:
         raise ValueError("the number does not fit 64 bits; use type string or decimal")
     if number != int(number):
         raise ValueError("expected a whole number but found a fraction; use type float or decimal")
-    if mark is None and isinstance(value, str) and re.fullmatch(r"[+-]?[1-9][0-9]{0,2}\.000", value.strip()):
-        raise ValueError('its dot may separate thousands; set `decimal_mark:` to "," or "."')
     return int(number)
 
 

@@ -1,6 +1,7 @@
 """The part of a producer that consumers rely on: its fields, key and version."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -15,7 +16,9 @@ FieldType = Literal["string", "int", "float", "bool", "timestamp", "date", "deci
 
 _OTHER_NAMES = {"datetime": "timestamp", "time": "timestamp", "text": "string", "number": "float", "long": "int"}
 
-_OPTION_TYPES = {"format": ("timestamp", "date"), "markup": ("string",), "decimal_mark": ("int", "float", "decimal")}
+NUMBER_TYPES = ("int", "float", "decimal")
+
+_OPTION_TYPES = {"format": ("timestamp", "date"), "markup": ("string",), "decimal_mark": NUMBER_TYPES}
 
 EPOCH_UNITS = {"seconds": 1_000_000, "millis": 1000, "micros": 1}
 """The time formats that count from 1970, and the microseconds in one of each."""
@@ -81,11 +84,24 @@ class Field(Model):
         return self
 
 
+def scalar_fields(fields: dict[str, Field]) -> Iterator[Field]:
+    """The fields that are not nested objects, at any depth."""
+    for field in fields.values():
+        if field.fields:
+            yield from scalar_fields(field.fields)
+        else:
+            yield field
+
+
 class Contract(Model):
     key: Names = Described(min_length=1, description="The field, or fields, that identify a record.")
     version: str | None = Described(None, description="The field that rises when a record changes.")
+    former_version: str | None = Described(
+        None, description="The field that was the `version` of stored messages. Today's versions are all higher."
+    )
     deleted_when: str | None = Described(None, description="The field whose true value deletes the record.")
     timezone: str = Described("UTC", description="The zone of times that name none.")
+    decimal_mark: Literal[".", ","] | None = Described(None, description="For each number field that names none.")
     model: Annotated[type[BaseModel], WithJsonSchema({"type": "string"})] | None = Described(
         None, exclude=True, description="A pydantic model that gives the fields, as module:Class."
     )
@@ -121,6 +137,15 @@ class Contract(Model):
             self._single("version", self.version, ("int", "float", "timestamp", "date"))
         if self.deleted_when:
             self._single("deleted_when", self.deleted_when, ("bool", "timestamp", "date"))
+        if self.former_version and not self.version:
+            raise Mistake("`former_version` needs a `version` that takes its place", "former_version")
+        return self
+
+    @model_validator(mode="after")
+    def _pass_on_decimal_mark(self) -> Self:
+        for field in scalar_fields(self.fields):
+            if self.decimal_mark and field.type in NUMBER_TYPES and field.decimal_mark is None:
+                field.decimal_mark = self.decimal_mark
         return self
 
     def _single(self, role: str, name: str, types: tuple[str, ...]) -> None:

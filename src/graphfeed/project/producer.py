@@ -23,6 +23,7 @@ class Producer(Contract):
     dtd: str | None = Described(None, description="A local DTD that defines the XML's entities.")
     encoding: str | None = Described(None, description="Default: UTF-8, or what an XML document declares.")
     delimiter: str | None = Described(None, pattern=r'^[^"\r\n]$', description="What separates a CSV's cells.")
+    quoting: bool | None = Described(None, description="Whether a CSV's quotes enclose cells, or are plain text.")
     every: Duration = Described(60, description="The time between polls. Default for a `topic`: 250ms.")
     delete_missing: bool = Described(False, description="Delete what a full read no longer lists.")
 

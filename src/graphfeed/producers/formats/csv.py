@@ -1,27 +1,32 @@
 """Delimited text. The header is the first row that best names the producer's columns."""
 
 import csv
+import functools
 import io
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from graphfeed import limits
 from graphfeed.errors import ProjectError, SourceError
+from graphfeed.producers.formats.csv_ambiguity import DecimalMarks, swallows_rows
 from graphfeed.producers.formats.text import BATCH_ROWS, CHUNK, Text, too_large
 from graphfeed.producers.source import Batch, Row
+from graphfeed.producers.values import AMBIGUOUS_DOT
 from graphfeed.project.base import Location, Mistake
-from graphfeed.project.contract import Field
+from graphfeed.project.contract import NUMBER_TYPES, Field
 from graphfeed.project.producer import Producer
 
 log = logging.getLogger(__name__)
 
+_MARKUP = re.compile(r"\s*<(?:!doctype|!--|\?xml|(?:html|head|body|div|h1|title|meta|script)[\s>])", re.IGNORECASE)
+
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    return re.sub(r"[\s_\ufeff-]+", "", name.casefold())
 
 
 def _columns(fields: dict[str, Field], at: Location = ()) -> Iterator[str]:
@@ -31,11 +36,27 @@ def _columns(fields: dict[str, Field], at: Location = ()) -> Iterator[str]:
         yield from _columns(field.fields, (*at, "fields", name)) if field.fields else [field.path or name]
 
 
+def _unmarked_numbers(fields: dict[str, Field]) -> Iterator[tuple[str, str]]:
+    """The name and the column of each number field that has no `decimal_mark`."""
+    for name, field in fields.items():
+        if field.fields:
+            yield from ((f"{name}.{inner}", column) for inner, column in _unmarked_numbers(field.fields))
+        elif field.type in NUMBER_TYPES and field.decimal_mark is None:
+            yield name, field.path or name
+
+
 class _Header:
-    def __init__(self, cells: list[str], place: str) -> None:
-        self.cells, self._place = cells, place
+    def __init__(self, cells: list[str], place: str, marks: DecimalMarks) -> None:
+        self.cells, self._place, self.marks = cells, place, marks
+        self.headings = {start + cell for cell in cells if cell for start in ("", "\ufeff")}
+        self._names = set(map(_plain, cells)) - {""}
         self.width = max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
         self._known: dict[str, int | None] = {}
+
+    def is_like(self, cells: list[str], needed: list[str]) -> bool:
+        """Whether a row is the header of another export in the same file, perhaps with its columns in another order."""
+        names = set(map(_plain, cells))
+        return names.issuperset(map(_plain, needed)) and 2 * len(names & self._names) > len(self._names)
 
     def index(self, column: str) -> int | None:
         if column not in self._known:
@@ -48,7 +69,7 @@ class _Header:
 
 
 _Record = tuple[_Header, list[str], int, str]
-"""The header, the cells, the line, and what is wrong with it."""
+"""The header, the cells, the line, and what is wrong with it. A row may have fewer cells than the header."""
 
 
 class _Table:
@@ -80,22 +101,30 @@ class Csv:
         self._fields, self._where = producer.fields, where
         self._text = Text(producer.encoding, where)
         self._delimiters = producer.delimiter or ",;\t|"
+        self._quoting = producer.quoting
+        self._numbers = list(_unmarked_numbers(producer.fields))
         self._wanted = list(_columns(producer.fields))
         self._needed = list(_columns({n: f for n, f in self._fields.items() if f.required or n in producer.key}))
         self._warned: set[str] = set()
         csv.field_size_limit(max(csv.field_size_limit(), limits.PARSE_BYTES))
 
+    def _reader(self, lines: Iterable[str], delimiter: str, strict: bool) -> Any:
+        quoting: Any = csv.QUOTE_NONE if self._quoting is False else csv.QUOTE_MINIMAL
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)
+
     def _find_header(self, head: list[str], name: str) -> tuple[str, int]:
         """The delimiter, and the number of lines above the header."""
         if not head:
             raise SourceError(f"{name}: it is empty, without even a header; get the whole file")
+        if _MARKUP.match("".join(head)):
+            raise SourceError(f"{name}: this is a web page or XML, and not CSV; check the source in {self._where}")
         wanted, needed = set(map(_plain, self._wanted)), set(map(_plain, self._needed))
         best, found = (False, 0, False), ("", 0)
         for above, line in enumerate(head):
             for delimiter in self._delimiters:
                 # A heading may hold a line break.
                 lines = head[above : above + 10] if line.count('"') % 2 else [line]
-                cells = next(csv.reader((text[:CHUNK] for text in lines), delimiter=delimiter, skipinitialspace=True))
+                cells = next(self._reader((text[: 4 * CHUNK] for text in lines), delimiter, strict=False))
                 names = set(map(_plain, cells)) - {""}
                 score = (needed <= names, len(wanted & names), len(names) > 1)
                 if score > best and score[1]:
@@ -129,35 +158,56 @@ class Csv:
             if size > 4 * CHUNK:
                 break
         delimiter, above = self._find_header(head, name)
-        reader = csv.reader(chain(head[above:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
+        reader = self._reader(chain(head[above:], lines), delimiter, strict=True)
+        spaced, needed = f"{delimiter} " in head[above], self._needed
         records: list[_Record] = []
         line, unterminated = above + 1, False
         try:
-            header = _Header(next(reader), f"{name}:{line}")
+            header = _Header(next(reader), f"{name}:{line}", DecimalMarks(delimiter))
             self._warn_of_absent(header, name)
             line = above + reader.line_num + 1
             for cells in reader:
-                if "".join(cells).strip() and cells != header.cells:
-                    fault, unterminated = "", above + reader.line_num == open_line
+                last_line = above + reader.line_num
+                if last_line > line and self._quoting is None and swallows_rows(cells, delimiter, header.width, spaced):
+                    raise self._stray_quote(name, line, last_line)
+                if not "".join(cells).strip() or cells == header.cells:
+                    pass
+                elif (cells[0] in header.headings or cells[-1] in header.headings) and header.is_like(cells, needed):
+                    header = _Header(cells, f"{name}:{line}", header.marks)
+                    self._warn_of_absent(header, name)
+                    if records:
+                        yield records, False
+                        records, size = [], 0
+                else:
+                    fault, unterminated = "", last_line == open_line
                     if len(cells) < header.width:
                         if unterminated:
                             raise SourceError(f"{name}:{line}: the file ends inside a row; get the whole file")
+                        if delimiter == "\t" and self._quoting is None and "\t" in "".join(cells):
+                            raise self._stray_quote(name, line, last_line)
                         if len(cells) == 1 and header.width > 2:
                             fault = "the line has no delimiter, like a note under the table; remove it"
-                        cells += [""] * (header.width - len(cells))
                     elif len(cells) > len(header.cells) and "".join(cells[len(header.cells) :]).strip():
                         fault = "the row has more cells than the header; quote each cell that holds the delimiter"
                     records.append((header, cells, line, fault))
                 if len(records) == BATCH_ROWS or size > 4 * CHUNK:
                     yield records, unterminated
                     records, size = [], 0
-                line = above + reader.line_num + 1
+                line = last_line + 1
         except csv.Error as error:
             if "limit" in str(error):
                 raise too_large(f"{name}:{line}", "one cell") from None
             why = "a quoted cell is not closed, or has text after its closing quote"
-            raise SourceError(f'{name}:{line}: {why}; write a quote inside a cell as ""') from None
+            cure = f'write a quote inside a cell as "", or set `quoting: false` in {self._where} if no cell is quoted'
+            raise SourceError(f"{name}:{line}: {why}; get the whole file, {cure}") from None
         yield records, unterminated
+
+    def _stray_quote(self, name: str, line: int, last_line: int) -> SourceError:
+        why = f"a quote opens a cell that runs to line {last_line}, over what look like other cells"
+        cure = (
+            f"in {self._where}, set `quoting: false` if quotes are plain text, or `quoting: true` if that is one cell"
+        )
+        return SourceError(f"{name}:{line}: {why}; {cure}")
 
     def _warn_of_absent(self, header: _Header, name: str) -> None:
         for column in self._wanted:
@@ -178,21 +228,28 @@ class Csv:
 
     def lookup(self, record: Any, path: str) -> Any:
         index = record[0].index(path)
-        return None if index is None else record[1][index].strip() or None
+        return None if index is None or index >= len(record[1]) else record[1][index].strip() or None
 
     def fold(self, record: Any, name: str, children: list[Any]) -> None:
         raise ProjectError(f"{self._where}: a CSV row cannot hold the records of a child request; use JSON or XML")
 
     def batch(self, records: list[Any], origin: str) -> Batch:
+        @functools.cache
         def column(path: str) -> list[str | None]:
             if not records or records[0][0] is not records[-1][0]:
                 return [self.lookup(record, path) for record in records]
             index = records[0][0].index(path)
             if index is None:
                 return [None] * len(records)
-            return [record[1][index].strip() or None for record in records]
+            try:
+                return [record[1][index].strip() or None for record in records]
+            except IndexError:
+                return [self.lookup(record, path) for record in records]
 
         broken = {index: record[3] for index, record in enumerate(records) if record[3]}
+        for name, path in self._numbers if records else ():
+            for index in records[0][0].marks.ambiguous(path, column(path), (record[1] for record in records)):
+                broken.setdefault(index, f'field "{name}": {AMBIGUOUS_DOT}')
         return Batch(_rows(self._fields, column), origin, range(1, len(records) + 1), broken)
 
 

@@ -12,6 +12,7 @@ import msgspec
 from graphfeed import limits
 from graphfeed.errors import SourceError
 from graphfeed.producers.formats.objects import Objects, Tree, keys_of, no_records, number
+from graphfeed.producers.formats.sizes import cut_by_bytes
 from graphfeed.producers.formats.text import BATCH_ROWS, CHUNK, Text, pieces, too_large
 from graphfeed.producers.source import Batch
 from graphfeed.project.producer import Producer
@@ -144,17 +145,17 @@ class Json(Objects):
         for record in self._walk(scanner, keys_of(self._path), name):
             records.append(record)
             if len(records) == BATCH_ROWS or scanner.offset > full_at:
-                yield self._numbered(records, name, count)
+                yield from self._numbered(records, name, count)
                 records, count, full_at = [], count + len(records), scanner.offset + 4 * CHUNK
         if records:
-            yield self._numbered(records, name, count)
+            yield from self._numbered(records, name, count)
         if scanner.peek():
             raise scanner.error("more follows the JSON document, as in JSON Lines (`format: jsonl`)")
 
-    def _numbered(self, records: list[Any], name: str, before: int) -> Batch:
+    def _numbered(self, records: list[Any], name: str, before: int) -> Iterator[Batch]:
         batch = self.batch(records, f"{name} #")
         batch.marks = range(before + 1, before + len(records) + 1)
-        return batch
+        return cut_by_bytes(batch)
 
     def _walk(self, scanner: _Scanner, keys: list[str] | None, name: str) -> Iterator[Any]:
         if keys is None or not (self._path or scanner.peek() == "["):

@@ -1,17 +1,38 @@
-"""JSON Lines: one document a line. A damaged line is one rejected record."""
+"""JSON Lines: one document a line. A damaged line is one rejected record, and another format is a failed read."""
 
 import io
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from graphfeed.errors import SourceError
 from graphfeed.producers.formats.json import cause, loads
 from graphfeed.producers.formats.objects import Objects, Tree
-from graphfeed.producers.formats.text import BATCH_ROWS, Text
+from graphfeed.producers.formats.sizes import cut_by_bytes
+from graphfeed.producers.formats.text import BATCH_ROWS, CHUNK, Text
 from graphfeed.producers.source import Batch
 from graphfeed.project.producer import Producer
+
+_JUDGED_LINES = 1000
+
+
+def _is_json(line: str) -> bool:
+    try:
+        loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _is_another_format(lines: list[str]) -> bool:
+    """Judges by the first lines that are not blank. A web page or an indented document may hold a few JSON lines."""
+    if not lines or _is_json(lines[0]):
+        return False
+    good = sum(map(_is_json, lines))
+    first = lines[0].strip()
+    opens_a_document = first.startswith(("<", "[")) or first.endswith(("{", "["))
+    return good == 0 or (opens_a_document and 2 * good < len(lines))
 
 
 class _Damaged(str):
@@ -32,10 +53,29 @@ class JsonLines(Objects):
         super().__init__(producer, where)
         self._text = Text(producer.encoding, where)
 
+    def _lines(self, file: BinaryIO, name: str) -> Iterator[list[str]]:
+        """Each chunk's lines, once the first chunks have shown that the file is JSON Lines."""
+        chunks = self._text.lines(file, name)
+        head: list[list[str]] = []
+        filled: list[str] = []
+        size = 0
+        for lines in chunks:
+            head.append(lines)
+            filled += islice(filter(str.strip, lines), _JUDGED_LINES - len(filled))
+            size += sum(map(len, lines))
+            if len(filled) == _JUDGED_LINES or (filled and _is_json(filled[0])):
+                break
+            if size > 4 * CHUNK and len(filled) != 1:
+                break
+        if _is_another_format(filled):
+            cure = f"check the source and `format:` in {self._where}"
+            raise SourceError(f"{name}: not JSON Lines, since its first lines are not valid JSON one by one; {cure}")
+        return chain(head, chunks)
+
     def _documents(self, file: BinaryIO, name: str) -> Iterator[tuple[list[tuple[int, Any]], bool]]:
         """Each chunk's documents with their line numbers, and whether the chunk is a last line with no line break."""
         number = 0
-        for lines in self._text.lines(file, name):
+        for lines in self._lines(file, name):
             documents = []
             for line in lines:
                 number += 1
@@ -65,7 +105,7 @@ class JsonLines(Objects):
                 batch = self.batch([record for _, record in part], f"{name}:")
                 batch.marks = [number for number, _ in part]
                 batch.unterminated = unterminated
-                yield batch
+                yield from cut_by_bytes(batch)
 
     def batch(self, records: list[Any], origin: str) -> Batch:
         batch = super().batch([None if type(record) is _Damaged else record for record in records], origin)

@@ -36,17 +36,27 @@ class Text:
 
     def chunks(self, source: Iterator[bytes], name: str, line: int = 1) -> Iterator[str]:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)(), translate=True)
-        mark = "\ufeff"
+        mark, was_ascii = "\ufeff", True
         for data in chain(source, [b""]):
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeError as error:
                 line += error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
-                raise wrong_encoding(f"{name}:{line}", self._encoding, self._where) from None
+                raise self._undecodable(f"{name}:{line}", error, was_ascii) from None
             if text:
+                was_ascii = was_ascii and text.isascii()
                 line += text.count("\n")
                 yield text.removeprefix(mark)
                 mark = ""
+
+    def _undecodable(self, place: str, error: UnicodeError, was_ascii: bool) -> SourceError:
+        """Text that has been UTF-8 beyond ASCII is damaged. To advise another encoding would garble all of it."""
+        if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
+            return wrong_encoding(place, self._encoding, self._where)
+        if was_ascii and error.object[: error.start].isascii():
+            return wrong_encoding(place, self._encoding, self._where)
+        why = "the text is UTF-8 up to here, and then damaged or cut short"
+        return SourceError(f"{place}: {why}; get the whole file, or mend that line")
 
     def lines(self, file: BinaryIO, name: str) -> Iterator[list[str]]:
         """Each chunk's whole lines, with their ends. Only the file's last line can lack one."""

@@ -3,16 +3,18 @@
 import copy
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from graphfeed import limits
+from graphfeed.producers.formats.sizes import groups, size_of
 from graphfeed.producers.formats.text import BATCH_ROWS, pieces, too_large
 from graphfeed.producers.formats.xml_cuts import Cutter, Rest, stay_inside
 from graphfeed.producers.formats.xml_parser import Element, Parser
-from graphfeed.producers.formats.xml_records import Harvest, steps_of
+from graphfeed.producers.formats.xml_records import Harvest, paths_of
 from graphfeed.producers.formats.xml_rows import NAME, Rows, local, without_literals
 from graphfeed.producers.source import Batch, Recall
 from graphfeed.project.base import Mistake
@@ -30,6 +32,12 @@ def _names_outside(fields: dict[str, Field], outside: bool = False) -> Iterator[
         yield from _names_outside(field.fields or {}, leaves)
 
 
+def _measured_batch(rows: list[tuple[list[Any], int]], origin: str, marks: Sequence[int]) -> Batch:
+    why = f"the record's fields are over the limit of {limits.RECORD_BYTES // limits.MIB} MiB; read less of it"
+    broken = {index: why for index, (_, size) in enumerate(rows) if size > limits.PARSE_BYTES}
+    return Batch([row for row, _ in rows], origin, marks, broken)
+
+
 class _Document:
     def __init__(self, xml: "Xml", root: Element, name: str, where: str) -> None:
         self._xml, self._root, self._name, self._where = xml, root, name, where
@@ -42,7 +50,7 @@ class _Document:
         return self._xml.lookup(self._root, path)
 
     def records(self, path: str | None) -> list[Any]:
-        return Harvest(steps_of(path), frozenset(), self._name, self._where).ripe(self._root, whole=True)
+        return Harvest(paths_of(path), frozenset(), self._name, self._where).ripe(self._root, whole=True)
 
 
 class Xml:
@@ -55,11 +63,12 @@ class Xml:
         if not all(prefix and uri for prefix, uri in producer.namespaces.items()):
             raise Mistake("each namespace needs a prefix and a URI", "namespaces")
         self._where, self._namespaces = where, producer.namespaces
+        self._key = [name in producer.key for name in producer.fields]
         self._parser = Parser(producer.encoding, dtd, where)
-        self._steps = steps_of(producer.records)
+        self._paths = paths_of(producer.records)
         self._rows = Rows(producer.fields, producer.namespaces)
         self._kept = frozenset(_names_outside(producer.fields))
-        self._is_cut = stay_inside(producer.fields)
+        self._stays_inside = stay_inside(producer.fields)
         self._one_thread = threading.Lock()
         self._lookups: dict[str, Rows] = {}
 
@@ -68,25 +77,43 @@ class Xml:
 
     def skim(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]:
         rest = Rest(pieces(file))
-        if self._is_cut:
+        if self._stays_inside and len(self._paths) == 1:
             rows = partial(self._batch, name)
-            rest = yield from Cutter(self._parser, self._steps, self._namespaces, rows, recall).batches(
+            rest = yield from Cutter(self._parser, self._paths[0], self._namespaces, rows, recall).batches(
                 rest.pieces, f"{name}:"
             )
-        harvest = Harvest(self._steps, self._kept, name, self._where, rest.was_cut)
+        harvest = Harvest(self._paths, self._kept, name, self._where, rest.was_cut)
         held = 0
         for root, size in self._parser.grow(rest.pieces, name, rest.lines):
             yield from self._batches(name, harvest.ripe(root, whole=not size), rest.lines)
             held = 0 if harvest.prune() else held + size
             if held > limits.PARSE_BYTES:
-                for _ in self._steps[1:]:
+                for _ in self._paths[0][1:]:
                     root = root[-1] if len(root) else root
                 raise too_large(f"{name}:{(root.sourceline or 0) + rest.lines}")
 
-    def _batches(self, name: str, records: list[Element], skipped: int) -> list[Batch]:
-        """Not lazy: lxml frees an element fastest once nothing in Python refers to it."""
+    def _batches(self, name: str, records: list[Element], skipped: int) -> Iterable[Batch]:
+        """A list where it can be: lxml frees an element fastest once nothing in Python refers to it."""
+        if not self._stays_inside:
+            return self._measured_batches(name, records, skipped)
         starts = range(0, len(records), BATCH_ROWS)
         return [self._batch(name, records[start : start + BATCH_ROWS], skipped) for start in starts]
+
+    def _measured_batches(self, name: str, records: list[Element], skipped: int) -> Iterator[Batch]:
+        """Rows that repeat a value from outside their record can be far larger than the document."""
+        start = 0
+        for group in groups(map(self._measured_row, records), itemgetter(1)):
+            lines = [(record.sourceline or 0) + skipped for record in records[start : start + len(group)]]
+            start += len(group)
+            yield _measured_batch(group, f"{name}:", lines)
+
+    def _measured_row(self, record: Element) -> tuple[list[Any], int]:
+        """A row and its size. One that is too large to encode keeps only its key."""
+        row = self._rows.row(record)
+        size = size_of(row)
+        if size > limits.PARSE_BYTES:
+            row = [value if is_key else None for value, is_key in zip(row, self._key, strict=True)]
+        return row, size
 
     def _batch(self, name: str, records: list[Element], skipped: int) -> Batch:
         with self._one_thread:
@@ -110,7 +137,10 @@ class Xml:
             record.append(child)
 
     def batch(self, records: list[Any], origin: str) -> Batch:
-        return Batch(self._rows.rows(records), origin, range(1, len(records) + 1))
+        marks = range(1, len(records) + 1)
+        if self._stays_inside:
+            return Batch(self._rows.rows(records), origin, marks)
+        return _measured_batch(list(map(self._measured_row, records)), origin, marks)
 
 
 def build(producer: Producer, folder: Path, where: str) -> Xml:

@@ -165,7 +165,7 @@ class Cutter:
             return False
         if (root := self._parse(frame.head + frame.tail)) is None:
             return False
-        if list(root.iter(frame.tag)) or Harvest(self._steps, frozenset(), "", "", found=True).ripe(root, whole=True):
+        if list(root.iter(frame.tag)) or Harvest([self._steps], frozenset(), "", "", found=True).ripe(root, whole=True):
             return False
         encodings = [self._parser.encoding or "utf-8", root.getroottree().docinfo.encoding or "utf-8"]
         lineage = _lineage(root, len(self._steps) - 1)

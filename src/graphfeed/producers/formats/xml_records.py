@@ -17,56 +17,70 @@ _FEEDS = {
 _SHOWN = 20
 
 
-def steps_of(path: str | None) -> list[str]:
-    """The local names in a records path. Without one, the root's children are the records."""
-    steps = [step.rpartition(":")[2] for step in (path or "*/*").removeprefix("/").split("/")]
-    if not all(re.fullmatch(rf"{NAME}|\*", step) for step in steps):
+def paths_of(path: str | None) -> list[list[str]]:
+    """The local names in each of the records paths that | joins. Without any, the root's children are the records."""
+    paths = [
+        [step.rpartition(":")[2] for step in each.strip().removeprefix("/").split("/")]
+        for each in (path or "*/*").split("|")
+    ]
+    if not all(re.fullmatch(rf"{NAME}|\*", step) for steps in paths for step in steps):
         raise Mistake(f'"{path}" is no records path; list names or * from the root down, as in feed/entry', "records")
-    return steps
+    return paths
+
+
+def _through(paths: list[list[str]], depth: int, element: Element) -> list[list[str]]:
+    """The paths whose step at `depth` matches the element."""
+    return [steps for steps in paths if steps[depth] in ("*", local(element.tag))]
 
 
 class Harvest:
     """One document's records. While it grows, the last child of each open element may be unfinished."""
 
-    def __init__(self, steps: list[str], kept: frozenset[str], name: str, where: str, found: bool = False) -> None:
+    def __init__(
+        self, paths: list[list[str]], kept: frozenset[str], name: str, where: str, found: bool = False
+    ) -> None:
         """`kept` are the names beside the records that fields refer to. `found`: records were taken out already."""
-        self._steps, self._kept, self._name, self._where = steps, kept, name, where
+        self._wanted, self._kept, self._name, self._where = paths, kept, name, where
         self._found = found
         self._has_parent = self._has_lookalike = False
         self._paths: Counter[str] = Counter()
         self._served: dict[Element, set[str]] = {}
-        self._open: list[tuple[Element, str]] = []
+        self._open: list[tuple[Element, set[str]]] = []
 
     def ripe(self, root: Element, whole: bool) -> list[Element]:
-        if self._steps[0] not in ("*", local(root.tag)):
+        if not (paths := _through(self._wanted, 0, root)):
             self._note(root, "", beside=False)
             raise self._nothing()
-        records = self._under(root, 1, whole, local(root.tag)) if len(self._steps) > 1 else [root] * whole
+        records = self._under(root, paths, 1, whole, local(root.tag)) if min(map(len, paths)) > 1 else [root] * whole
         self._found |= bool(records)
         suspect = self._has_lookalike or (self._paths and not self._has_parent)
-        if whole and not self._found and suspect and _FEEDS.get(str(root.tag)) != self._steps:
+        if whole and not self._found and suspect and _FEEDS.get(str(root.tag)) not in paths:
             raise self._nothing()
         return records
 
-    def _under(self, parent: Element, depth: int, whole: bool, path: str) -> list[Element]:
-        step, last = self._steps[depth], depth == len(self._steps) - 1
+    def _under(self, parent: Element, paths: list[list[str]], depth: int, whole: bool, path: str) -> list[Element]:
+        names, last = {steps[depth] for steps in paths}, min(map(len, paths)) == depth + 1
         children = parent[:]
         growing = None if whole or not children else children[-1]
-        matches = children if step == "*" else list(parent.iterchildren("{*}" + step))
-        others = [child for child in children if local(child.tag) != step] if len(matches) < len(children) else []
+        matches = children if "*" in names else list(parent.iterchildren(*("{*}" + name for name in names)))
+        others = [child for child in children if local(child.tag) not in names] if len(matches) < len(children) else []
         self._has_parent |= last
         for other in () if self._found or matches else others:
             self._note(other, path + "/", beside=last, counted=other is not growing)
         if not whole:
-            self._open.append((parent, step))
+            self._open.append((parent, names))
             if others and others[-1] is growing and not self._is_kept(others[-1]):
                 self._hollow(others[-1])
-        if last:
+        if max(map(len, paths)) == depth + 1:
             records = matches[:-1] if matches and matches[-1] is growing else matches
         else:
             records = []
             for match in matches:
-                records += self._under(match, depth + 1, match is not growing, f"{path}/{local(match.tag)}")
+                onward = _through(paths, depth, match)
+                if min(map(len, onward)) > depth + 1:
+                    records += self._under(match, onward, depth + 1, match is not growing, f"{path}/{local(match.tag)}")
+                elif match is not growing:
+                    records.append(match)
         if self._kept:
             self._check_kept(parent, list(filter(self._is_kept, others)), bool(records))
         return records
@@ -76,7 +90,7 @@ class Harvest:
 
     def _hollow(self, element: Element) -> None:
         while len(element):
-            self._open.append((element, "*"))
+            self._open.append((element, {"*"}))
             element = element[-1]
 
     def _check_kept(self, parent: Element, kept: list[Element], has_records: bool) -> None:
@@ -93,11 +107,11 @@ class Harvest:
     def prune(self) -> bool:
         """Drop what `ripe` is done with, and say whether there was any."""
         dropped = False
-        for parent, step in self._open:
+        for parent, names in self._open:
             before = len(parent)
-            if self._kept and step != "*":
+            if self._kept and "*" not in names:
                 for child in parent[:-1]:
-                    if local(child.tag) == step or not self._is_kept(child):
+                    if local(child.tag) in names or not self._is_kept(child):
                         child.clear()
                         parent.remove(child)
             else:
@@ -112,13 +126,13 @@ class Harvest:
         path = above + local(element.tag)
         if len(self._paths) < _SHOWN or path in self._paths:
             self._paths[path] += counted
-            for child in element[:_SHOWN] if path.count("/") < len(self._steps) else ():
+            for child in element[:_SHOWN] if path.count("/") < len(self._wanted[0]) else ():
                 self._note(child, path + "/", beside=False)
         rich = len(element) or len(element.attrib) or self._paths[path] > 1 or local(element.tag).lower() == "error"
         self._has_lookalike |= beside and bool(rich)
 
     def _nothing(self) -> SourceError:
         return SourceError(
-            f'{self._name}: the records path "{"/".join(self._steps)}" matches nothing; '
+            f'{self._name}: the records path "{" | ".join(map("/".join, self._wanted))}" matches nothing; '
             f"the document has: {', '.join(self._paths)}; check `records:` in {self._where}"
         )

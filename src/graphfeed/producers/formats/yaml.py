@@ -13,6 +13,7 @@ from ruamel.yaml.nodes import Node, ScalarNode
 from graphfeed import limits
 from graphfeed.errors import SourceError
 from graphfeed.producers.formats.objects import Objects, Tree, number
+from graphfeed.producers.formats.sizes import cut_by_bytes
 from graphfeed.producers.formats.text import BATCH_ROWS, Text, pieces
 from graphfeed.producers.source import Batch
 from graphfeed.project.producer import Producer
@@ -92,7 +93,7 @@ class Yaml(Objects):
         for start in range(0, len(records), BATCH_ROWS):
             batch = self.batch(records[start : start + BATCH_ROWS], f"{name} #")
             batch.marks = range(start + 1, start + len(batch.rows) + 1)
-            yield batch
+            yield from cut_by_bytes(batch)
 
 
 def build(producer: Producer, folder: Path, where: str) -> Yaml:

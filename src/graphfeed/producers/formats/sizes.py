@@ -1,0 +1,59 @@
+"""Cuts batches by bytes, so that memory does not depend on how large or how repetitive the records are."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from graphfeed import limits
+from graphfeed.producers.formats.text import BATCH_ROWS
+from graphfeed.producers.source import Batch
+
+BATCH_BYTES = 2 * limits.MIB
+
+_Item = TypeVar("_Item")
+_CELL_BYTES = 8
+
+
+def size_of(value: Any) -> int:
+    """About the bytes that a row or a value takes once it is encoded. A text that occurs twice counts twice."""
+    if isinstance(value, str):
+        return _CELL_BYTES + len(value)
+    if isinstance(value, list | tuple):
+        return _CELL_BYTES + sum(map(size_of, value))
+    return _CELL_BYTES
+
+
+def groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    """The items in order, a batch at a time. Only a group's last item can take it past BATCH_BYTES."""
+    group: list[_Item] = []
+    total = 0
+    for item in items:
+        group.append(item)
+        total += size(item)
+        if total >= BATCH_BYTES or len(group) == BATCH_ROWS:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+def cut_by_bytes(batch: Batch) -> Iterator[Batch]:
+    """A batch whose rows are all parsed, in parts of a bounded size. The last part keeps the position."""
+    sizes = list(map(len, batch.texts) if batch.texts else map(size_of, batch.rows))
+    if sum(sizes) <= BATCH_BYTES and len(sizes) <= BATCH_ROWS:
+        yield batch
+        return
+    for indexes in groups(range(len(sizes)), sizes.__getitem__):
+        start, end = indexes[0], indexes[-1] + 1
+        is_last = end == len(sizes)
+        yield replace(
+            batch,
+            rows=batch.rows[start:end],
+            marks=batch.marks[start:end],
+            texts=batch.texts[start:end],
+            broken={index - start: batch.broken[index] for index in indexes if index in batch.broken},
+            deleted=frozenset(index - start for index in indexes if index in batch.deleted),
+            identity=None,
+            position=batch.position if is_last else None,
+            unterminated=batch.unterminated and is_last,
+        )
