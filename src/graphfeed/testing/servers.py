@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from graphfeed.stack.local import Stack
 
-KAFKA_IMAGE = "confluentinc/cp-kafka:7.9.0"
+# This is Kafka 3.8. Kafka 3.9.0, in cp-kafka 7.9.0, refuses the controller's listener that testcontainers sets
+# (KAFKA-18281).
+KAFKA_IMAGE = "confluentinc/cp-kafka:7.8.0"
 NEO4J_IMAGE = "neo4j:5.26-community"
 
 
@@ -46,18 +49,24 @@ def _docker_answers() -> bool:
         return False
 
 
-@contextmanager
-def _containers() -> Iterator[dict[str, str]]:
+def kafka_container() -> Any:
+    """The Kafka container with its settings, not yet started."""
     from testcontainers.community.kafka import KafkaContainer
-    from testcontainers.community.neo4j import Neo4jContainer
 
     kafka = KafkaContainer(KAFKA_IMAGE).with_kraft()
     # By default a broker wants three replicas of its transaction log.
     for setting in ("REPLICATION_FACTOR", "MIN_ISR", "NUM_PARTITIONS"):
         kafka.with_env(f"KAFKA_TRANSACTION_STATE_LOG_{setting}", "1")
     kafka.with_env("KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS", "1000")
+    return kafka
+
+
+@contextmanager
+def _containers() -> Iterator[dict[str, str]]:
+    from testcontainers.community.neo4j import Neo4jContainer
+
     password = secrets.token_hex(16)
-    with kafka, Neo4jContainer(NEO4J_IMAGE, username="neo4j", password=password) as neo4j:
+    with kafka_container() as kafka, Neo4jContainer(NEO4J_IMAGE, username="neo4j", password=password) as neo4j:
         yield {
             "KAFKA_BOOTSTRAP_SERVERS": kafka.get_bootstrap_server(),
             "NEO4J_URI": neo4j.get_connection_url(),
