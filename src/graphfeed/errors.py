@@ -29,6 +29,14 @@ class Outage(GraphfeedError):
     """A server cannot answer now. The same work may be tried again."""
 
 
+class ServerError(Outage):
+    """A server answered with an error that is not known to pass. It is tried again, but only for a limited time."""
+
+
+class Stuck(GraphfeedError):
+    """A job cannot go on: a server keeps giving the same error, or a Python mapping does not return."""
+
+
 class BadRecord(GraphfeedError):
     """One record can never be stored as it is. It becomes a dead letter."""
 

@@ -14,5 +14,6 @@ def test_an_invalid_offset_is_an_outage_and_never_an_end():
     cluster, answer = Cluster.__new__(Cluster), Future()
     answer.set_result(SimpleNamespace(offset=OFFSET_INVALID))
     cluster.admin = SimpleNamespace(list_offsets=lambda request, **_: dict.fromkeys(request, answer))
+    cluster.admin.describe_topics = lambda *_, **__: {}
     with pytest.raises(Outage):
         cluster.ends([("topic", 0)])

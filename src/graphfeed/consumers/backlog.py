@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from confluent_kafka import Message
 
 from graphfeed import limits
-from graphfeed.kafka.cluster import Offsets, Partition
+from graphfeed.errors import ServerError
+from graphfeed.kafka.cluster import Offsets, Partition, translate
 from graphfeed.kafka.scan import ended, offset_of
+from graphfeed.patience import Failures
 
 BATCH_MESSAGES = 2500
 _BATCH_BYTES = 4 * limits.MIB
@@ -37,6 +39,7 @@ class Backlog:
     def __init__(self) -> None:
         self._queues: dict[Partition, _Queue] = {}
         self._bytes = 0
+        self._failures = Failures()
 
     @property
     def partitions(self) -> list[Partition]:
@@ -55,9 +58,13 @@ class Backlog:
         queues = self._queues
         for message in messages:
             queue = queues.get((message.topic(), message.partition()))  # type: ignore[arg-type]
-            if message.error() is not None:
-                # The end of a partition lies past its transaction markers, which are never delivered.
-                if ended(message) and queue:
+            if (error := message.error()) is not None:
+                if not ended(message):
+                    # The client tries again by itself, and would do so for ever.
+                    if isinstance(failure := translate(error), ServerError):
+                        self._failures.add(failure)
+                elif queue:
+                    # The end of a partition lies past its transaction markers, which are never delivered.
                     queue.end = max(queue.end, offset_of(message))
             elif queue and (offset := message.offset() or 0) >= queue.end:
                 queue.messages.append(message)

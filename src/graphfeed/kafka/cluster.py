@@ -18,7 +18,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from graphfeed import limits, servers
-from graphfeed.errors import Fenced, GraphfeedError, Outage, ProjectError
+from graphfeed.errors import Fenced, GraphfeedError, Outage, ProjectError, ServerError
 from graphfeed.project.project import Project
 from graphfeed.project.settings import KAFKA_VARIABLES
 
@@ -57,6 +57,36 @@ _REFUSED = (
     KafkaError.TOPIC_EXCEPTION,
     KafkaError.MSG_SIZE_TOO_LARGE,
 )
+# What clients and brokers report while a broker is away, restarting or short of replicas.
+_PASSING = (
+    KafkaError._TRANSPORT,
+    KafkaError._RESOLVE,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._UNKNOWN_BROKER,
+    KafkaError._NOENT,
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._WAIT_COORD,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.NETWORK_EXCEPTION,
+    KafkaError.BROKER_NOT_AVAILABLE,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.REPLICA_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.NOT_CONTROLLER,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_ENOUGH_REPLICAS,
+    KafkaError.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    KafkaError.KAFKA_STORAGE_ERROR,
+    KafkaError.CONCURRENT_TRANSACTIONS,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+    KafkaError.REBALANCE_IN_PROGRESS,
+    KafkaError.THROTTLING_QUOTA_EXCEEDED,
+)
 
 
 def translate(error: KafkaError) -> GraphfeedError:
@@ -64,7 +94,9 @@ def translate(error: KafkaError) -> GraphfeedError:
         return Fenced("a newer copy of this producer has started, so this one stops")
     if error.code() in _REFUSED:
         return GraphfeedError(f"Kafka refused: {error.str()}")
-    return Outage(f"Kafka cannot answer now ({error.name()})")
+    if error.code() in _PASSING:
+        return Outage(f"Kafka cannot answer now ({error.name()})")
+    return ServerError(f"Kafka answers with the error {error.name()}")
 
 
 @contextlib.contextmanager
@@ -204,6 +236,18 @@ class Cluster:
         request = {TopicPartition(*partition): spec for partition in partitions}
         if not request:
             return {}
+        try:
+            return self._list_offsets(request, stable)
+        except Outage:
+            # The client sends the leader epochs that it has cached, and keeps them when a restarted broker refuses
+            # them with FENCED_LEADER_EPOCH. Describing the topics renews that cache.
+            names = TopicCollection(list({each.topic for each in request}))
+            with translating():
+                for described in self.admin.describe_topics(names, request_timeout=TIMEOUT).values():
+                    described.result()
+            return self._list_offsets(request, stable)
+
+    def _list_offsets(self, request: dict[TopicPartition, OffsetSpec], stable: bool) -> Offsets:
         with translating():
             level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
             futures = self.admin.list_offsets(request, isolation_level=level, request_timeout=TIMEOUT)

@@ -3,6 +3,7 @@
 import logging
 import re
 import ssl
+import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,7 +14,8 @@ import neo4j
 from neo4j import exceptions
 
 from graphfeed import servers
-from graphfeed.errors import BadRecord, GraphfeedError, Outage
+from graphfeed.errors import BadRecord, GraphfeedError, Outage, ServerError
+from graphfeed.patience import backoff
 
 # The driver logs statements' parameters, and its errors quote values.
 logging.getLogger("neo4j").setLevel(logging.CRITICAL)
@@ -29,7 +31,22 @@ class TimedOut(Outage):
 
 _CONFLICTS = ("DeadlockDetected", "EntityNotFound", "Outdated", "ConstraintsChanged")
 _TIMEOUTS = ("TransactionTimedOut", "TransactionTimedOutClientConfiguration", "LockClientStopped", "Terminated")
-_PASSING = ("NotALeader", "ForbiddenOnReadOnlyDatabase", "TransactionNotFound", "AuthorizationExpired")
+_PASSING = (
+    "DatabaseUnavailable",
+    "NotALeader",
+    "ForbiddenOnReadOnlyDatabase",
+    "ReplicationFailure",
+    "LeaseExpired",
+    "TransactionNotFound",
+    "AuthorizationExpired",
+    "AuthProviderTimeout",
+    "BookmarkTimeout",
+    "Interrupted",
+    "LockAcquisitionTimeout",
+    "MaximumTransactionLimitReached",
+    "NoThreadsAvailable",
+)
+_ATTEMPTS = 30
 _BAD_VALUES = ("TypeError", "ArgumentError", "ArithmeticError", "SemanticError")
 _BROKEN = (exceptions.ServiceUnavailable, exceptions.SessionExpired, exceptions.ConnectionPoolError, OSError)
 
@@ -56,8 +73,12 @@ def translate(error: Exception) -> Exception:
         return GraphfeedError("Neo4j refused the login; check NEO4J_USERNAME and NEO4J_PASSWORD")
     if title == "DatabaseNotFound":
         return GraphfeedError("Neo4j has no such database; check NEO4J_DATABASE")
-    if title in _PASSING or not isinstance(error, exceptions.ClientError):
+    if title in _PASSING:
         return Outage(f"Neo4j cannot answer now ({code})")
+    if not isinstance(error, exceptions.ClientError):
+        return ServerError(f"Neo4j answers with the error {code}")
+    if title == "TransactionHookFailed":
+        return GraphfeedError(f"Neo4j refused a commit ({code}); check the database's triggers and its size limit")
     return GraphfeedError(f"Neo4j refused a statement ({code}); check that the user may write and create indexes")
 
 
@@ -102,9 +123,11 @@ class Connection:
 
     def ask(self, statement: str, /, **parameters: Any) -> list[neo4j.Record]:
         """Run one statement in a transaction of its own, which takes one round trip."""
-        while True:
+        for failures in range(1, _ATTEMPTS):
             with suppress(Conflict), _translating(), self.session() as session:
                 return list(session.run(statement, parameters))
+            time.sleep(backoff(failures, first=0.005, longest=1))
+        raise ServerError("Neo4j answers a statement with one conflict after another")
 
 
 @contextmanager
