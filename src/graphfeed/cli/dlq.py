@@ -10,6 +10,7 @@ from graphfeed import letters
 from graphfeed.cli.display import json_lines, table
 from graphfeed.cli.project import sides
 from graphfeed.cli.work import REJECTED
+from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.letters import Letter, post
 from graphfeed.project.project import Project
@@ -38,17 +39,24 @@ def show(arguments: Namespace) -> None:
 def redrive(arguments: Namespace) -> int:
     cluster, found = _open(arguments)
     before = Counter((letter.side, letter.name) for letter in found.values())
+    failed = 0
     for side, name in before:
-        letters.redrive(cluster.project, side, name)
+        try:
+            letters.redrive(cluster.project, side, name)
+        except GraphfeedError as error:
+            log.error("%s", error, extra={"job": f"{side} {name}"})
+            failed = max(failed, error.exit_status)
     after = Counter((letter.side, letter.name) for letter in _open(arguments)[1].values())
     for (side, name), count in before.items():
-        print(f"{side} {name}: {count - after[side, name]:,} settled, {after[side, name]:,} still rejected")
+        print(f"{side} {name}: {max(count - after[side, name], 0):,} settled, {after[side, name]:,} still rejected")
     if not before:
         log.info("no dead letters")
-    return REJECTED * bool(after)
+    return failed or (REJECTED if after else 0)
 
 
 def clear(arguments: Namespace) -> None:
     cluster, found = _open(arguments)
     post(cluster, [(id, None) for id in found])
     print(f"{len(found):,} cleared")
+    if found:
+        log.warning("these records stay out of the graph, or keep their last good values and have no readers")

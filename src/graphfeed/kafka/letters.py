@@ -5,17 +5,22 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
-from confluent_kafka import KafkaError
 
-from graphfeed.errors import GraphfeedError, Outage
-from graphfeed.kafka.cluster import TIMEOUT, Cluster, translate, translating
+from graphfeed import limits
+from graphfeed.errors import GraphfeedError
+from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.scan import table
 from graphfeed.kafka.topics import letters_topic
+from graphfeed.kafka.write import writable, write
 
 FORMAT = 1
 
+_VALUES_BYTES = 768 * 1024
+
 
 class Letter(msgspec.Struct, kw_only=True):
+    """Whatever it is made from, it can be encoded, and fits Kafka's default limit for a message."""
+
     format: int = FORMAT
     side: Literal["producer", "consumer"]
     name: str
@@ -31,6 +36,20 @@ class Letter(msgspec.Struct, kw_only=True):
     message: tuple[str, int, int] | None = None
     """From a consumer: the message's topic, partition and offset."""
 
+    def __post_init__(self) -> None:
+        self.place, self.reason = writable(self.place), writable(self.reason)
+        if self.key is not None:
+            self.key = writable(self.key, limits.KEY_BYTES)
+        if self.values is not None and not _fits(self.values):
+            self.values = None
+
+
+def _fits(values: dict[str, Any]) -> bool:
+    try:
+        return len(msgspec.json.encode(values)) <= _VALUES_BYTES
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return False
+
 
 def letter_id(side: str, name: str, *parts: object) -> str:
     return "/".join(map(str, (side, name, *parts)))
@@ -39,27 +58,25 @@ def letter_id(side: str, name: str, *parts: object) -> str:
 def read_letters(cluster: Cluster, prefix: str = "") -> dict[str, Letter]:
     """The open letters whose id starts with `prefix`, oldest first."""
     values = table(cluster, cluster.ends([(letters_topic(cluster.project.name), 0)]), prefix)
-    letters = {key: msgspec.json.decode(value, type=Letter) for key, value in values.items()}
+    ours = ("producer/", "consumer/")
+    letters = {key: _decode(key, value) for key, value in values.items() if key.startswith(ours)}
     if any(letter.format > FORMAT for letter in letters.values()):
         raise GraphfeedError("a dead letter was written by a newer graphfeed; upgrade graphfeed")
     return letters
 
 
+def _decode(id: str, value: bytes) -> Letter:
+    """A damaged letter must not stop the jobs that read letters. It stays open, so that it is seen."""
+    try:
+        return msgspec.json.decode(value, type=Letter)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        side: Any = id.split("/")[0]
+        reason = "this dead letter cannot be read; it is damaged, or a newer graphfeed wrote it"
+        return Letter(side=side, name=id.split("/")[1], producer="", key=None, place="unknown", reason=reason)
+
+
 def post(cluster: Cluster, letters: Iterable[tuple[str, Letter | None]]) -> None:
     """Write letters, or close them with None, outside any transaction. Returns only once Kafka has them all."""
-    waiting = list(letters)
-    if not waiting:
-        return
-    errors: list[KafkaError | None] = []
-    topic = letters_topic(cluster.project.name)
-    with cluster.lent_producer() as producer, translating():
-        for key, letter in waiting:
-            value = None if letter is None else msgspec.json.encode(letter)
-            producer.produce(topic, value, key.encode(), on_delivery=lambda error, _: errors.append(error))
-            if len(producer) > 10_000:
-                producer.flush(TIMEOUT)
-        if producer.flush(TIMEOUT):
-            producer.purge()
-            raise Outage("Kafka has not taken the dead letters")
-        for error in filter(None, errors):
-            raise translate(error)
+    encoded = [(id, None if letter is None else msgspec.json.encode(letter)) for id, letter in letters]
+    if encoded:
+        write(cluster, letters_topic(cluster.project.name), encoded)
