@@ -1,11 +1,13 @@
 """Runs a mapping that is written in Python, on top of the YAML keys beside it."""
 
 import inspect
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
 
 from graphfeed.errors import BadRecord
 from graphfeed.graph.changes import Content, Mapper
 from graphfeed.graph.contents import fill
+from graphfeed.graph.deadline import collect
 from graphfeed.graph.declared import DeclaredMapper
 from graphfeed.graph.labels import Labels
 from graphfeed.graph.natives import native
@@ -45,8 +47,12 @@ class CodedMapper:
         return self._declared.key(key)
 
     def map(self, records: list[Record], keys: list[Key]) -> list[Content | BadRecord]:
+        """Raises Stuck if the function hangs."""
+        code = getattr(inspect.unwrap(self._function), "__code__", None)
+        return collect(self._outcomes(records, keys), self._name, code.co_filename if code else None)
+
+    def _outcomes(self, records: list[Record], keys: list[Key]) -> Iterator[Content | BadRecord]:
         known, label = self.known, self.known.keyed.get(self.owner.kind.label)
-        outcomes: list[Content | BadRecord] = []
         for record, key, content in zip(records, keys, self._declared.map(records, keys), strict=True):
             graph = Subgraph(known, Node(label, key, True) if label else None, self._restricted)
             for users in self._users:
@@ -54,8 +60,7 @@ class CodedMapper:
             for teams in self._teams:
                 graph.teams += teams(record)
             graph.public = bool(self._public and self._public(record))
-            outcomes.append(self._map(record, graph, content))
-        return outcomes
+            yield self._map(record, graph, content)
 
     def _map(self, record: Record, graph: Subgraph, content: Content) -> Content | BadRecord:
         try:
@@ -63,9 +68,11 @@ class CodedMapper:
                 return BadRecord(f"the mapping {self._name} returned something; add to its second argument instead")
             return fill(content, graph)
         except BadRecord as error:
-            return BadRecord(f"the mapping {self._name}: {error}")
-        except Exception as error:
-            return BadRecord(f"the mapping {self._name} raised {describe(error)}; mend it, then run `graphfeed replay`")
+            return BadRecord(f"the mapping {self._name}: {error}", detail=error.detail)
+        except BaseException as error:
+            # This includes SystemExit. Signals go to the main thread, so whatever arrives here is the mapping's own.
+            reason = f"the mapping {self._name} raised {describe(error)}; mend it, then run `graphfeed replay`"
+            return BadRecord(reason, detail="".join(traceback.format_exception_only(error)).strip())
 
 
 def share_keys(mappers: Iterable[Mapper], declared: Iterable[DeclaredMapper]) -> None:
