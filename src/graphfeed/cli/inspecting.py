@@ -72,6 +72,9 @@ def _show_status(found: "Status", as_json: bool) -> int:
         print()
         header = ["consumer", "members", "lag", "behind", "newest loaded", "dead letters", "state"]
         table(header, map(_consumer_row, found.consumers))
+        for consumer in found.consumers:
+            for cause in filter(None, [consumer.last_error, *consumer.problems]):
+                print(printable(f"consumer {consumer.name}: {cause}"))
     errors = dict.fromkeys(each.error for each in found.consumers if each.error)
     for error in errors:
         log.error("%s", error)
@@ -79,7 +82,13 @@ def _show_status(found: "Status", as_json: bool) -> int:
 
 
 def _consumer_row(each: "ConsumerStatus") -> list[Any]:
-    flags = {"graph unknown": each.error, "rebuilding": each.rebuilding, "replay due": each.replay_due}
+    flags = {
+        "failing": each.last_error,
+        "graph unknown": each.error,
+        "graph differs": each.problems,
+        "rebuilding": each.rebuilding,
+        "replay due": each.replay_due,
+    }
     working = "idle" if not each.lag else "loading" if each.members else "stopped"
     state = ", ".join(name for name, flag in flags.items() if flag) or working
     behind = f"{each.behind_seconds:,.1f} s"

@@ -43,8 +43,8 @@ def main(argv: list[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except Exception as error:
-        from graphfeed.running.child import Crash
+    except (Exception, SystemExit) as error:
+        from graphfeed.running.crash import Crash
 
         log.error("%s", Crash.of(error))
         return 1

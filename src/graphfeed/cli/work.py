@@ -8,11 +8,12 @@ import time
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from graphfeed import checks, servers
 from graphfeed.cli.display import summary
 from graphfeed.cli.progress import showing
+from graphfeed.cli.unfinished import report_unfinished
 from graphfeed.errors import GraphfeedError, ProjectError, Stopped
 from graphfeed.graph.changes import Only
 from graphfeed.graph.graphs import takes_one_writer
@@ -21,6 +22,7 @@ from graphfeed.project.base import seconds
 from graphfeed.project.project import Project
 from graphfeed.running.jobs import Job
 from graphfeed.running.launcher import Launcher
+from graphfeed.running.monitor import monitored, store_final_error
 from graphfeed.running.supervisor import Supervisor, Worker
 from graphfeed.running.tuning import preload
 from graphfeed.tally import Tally
@@ -58,8 +60,8 @@ def replay(arguments: Namespace) -> int:
     since = None if arguments.since is None else _moment(arguments.since)
     names = project.consumer_names(arguments.names)
     jobs = [Job("replay", name, once=True, only=_only(arguments), since=since) for name in names]
-    _check(project, jobs, "consumers")
-    return _work(project, list(map(Worker, jobs)), None)
+    with _workers(project, jobs, "consumers", None) as (workers, launcher):
+        return _work(project, workers, launcher)
 
 
 def _producer_jobs(names: list[str], arguments: Namespace) -> list[Job]:
@@ -112,16 +114,27 @@ def _check(project: Project, jobs: list[Job], side: str) -> None:
 def _workers(
     project: Project, jobs: list[Job], side: str, metrics: tuple[str, int] | None
 ) -> Iterator[tuple[list[Worker], Launcher | None]]:
-    """The checked jobs. Several get a launcher, whose processes get ready during the check. One runs right here."""
+    """The checked jobs, and a launcher whose processes get ready during the check.
+
+    There is none for a single job or for replays, which run right here, unless a Python mapping might hang.
+    """
     with ExitStack() as held:
-        launcher = held.enter_context(closing(Launcher(project, jobs))) if len(jobs) > 1 else None
+        workers = [Worker(job, _python_mappings(project, job)) for job in jobs]
+        supervised = any(each.mappings for each in workers) or (len(jobs) > 1 and jobs[0].kind != "replay")
+        launcher = held.enter_context(closing(Launcher(project, jobs))) if supervised else None
         _check(project, jobs, side)
-        workers = list(map(Worker, jobs))
         if metrics:
             from graphfeed.running.metrics import serving
 
             held.enter_context(serving(project.name, workers, *metrics))
         yield workers, launcher
+
+
+def _python_mappings(project: Project, job: Job) -> list[str]:
+    if job.kind != "producer":
+        with suppress(ProjectError):  # The project's check reports it, with every other mistake.
+            return [str(mapping.python) for mapping in project.consumer(job.name).map.values() if mapping.python]
+    return []
 
 
 def _work(project: Project, workers: list[Worker], launcher: Launcher | None) -> int:
@@ -133,9 +146,14 @@ def _work(project: Project, workers: list[Worker], launcher: Launcher | None) ->
         else:
             _in_this_process(project, workers, stop)
     status = _report(workers, began)
+    for worker in workers:
+        if worker.killed and worker.error:
+            store_final_error(project, worker.job, worker.error)
     if interrupted.is_set() and workers[0].job.once:
         log.error("stopped before the end; run it again to go on")
         return 1 if status in (0, REJECTED) else status
+    if status == 0 and report_unfinished(project, [worker.job for worker in workers], interrupted):
+        return REJECTED
     return status
 
 
@@ -158,7 +176,8 @@ def _in_this_process(project: Project, workers: list[Worker], stop: threading.Ev
     for worker in workers:
         preload(worker.job.modules(project))
         try:
-            worker.job.perform(project, stop, worker.current)
+            with monitored(project, worker.job, stop, worker.current):
+                worker.job.perform(project, stop, worker.current)
         except Stopped:
             return
         except GraphfeedError as error:

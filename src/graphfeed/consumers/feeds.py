@@ -11,6 +11,7 @@ from graphfeed.consumers.loader import Loader
 from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Offsets, Partition, translating
 from graphfeed.kafka.scan import assign, positions
+from graphfeed.kafka.watch import TopicWatch
 
 _COMMIT_SECONDS = 0.1
 
@@ -23,6 +24,7 @@ class Feed:
         self.loaded: Offsets = dict(starts)
         """How far each partition is known to be loaded."""
         self._cluster = loader.cluster
+        self._watch = loader.wait_out(lambda: TopicWatch(loader.cluster, sorted({topic for topic, _ in starts})))
         self._kafka = loader.cluster.consumer(group, lasting)
         self._paused = False
         if group is None:
@@ -40,6 +42,14 @@ class Feed:
                 self.backlog.add([first])
                 self.backlog.add(self._kafka.consume(BATCH_MESSAGES, 0))
         return first is not None
+
+    def check_topics(self) -> None:
+        """Raises Outage if a topic was deleted, since these offsets mean nothing in its successor. Never blocks."""
+        self._watch.check()
+
+    def is_spare(self) -> bool:
+        """Whether the group has given all its partitions to other members."""
+        return False
 
     def stay(self) -> None:
         """Stay in the group while the graph stalls. Pausing drops what was prefetched, so it is not done sooner."""
@@ -70,8 +80,12 @@ class Member(Feed):
         self._graph = loader.graph
         self._uncommitted: Offsets = {}
         self._committed_at = 0.0
+        self._joined = False
         topics = sorted({topic for topic, _ in starts})
         self._kafka.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+
+    def is_spare(self) -> bool:
+        return self._joined and not self.backlog.partitions
 
     def commit(self, offsets: Offsets) -> None:
         super().commit(offsets)
@@ -102,6 +116,7 @@ class Member(Feed):
             self._committed_at = time.monotonic()
 
     def _assigned(self, _: Any, partitions: list[TopicPartition]) -> None:
+        self._joined = True
         if partitions:
             self.refresh()
         starts = {partition: self.loaded.get(partition, 0) for partition in _named(partitions)}

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from graphfeed.consumers.backlog import Batch
 from graphfeed.consumers.feeds import Feed
 from graphfeed.consumers.loader import Loaded, Loader
-from graphfeed.errors import Flood, Stopped
+from graphfeed.errors import Flood, GraphfeedError, Outage, Stopped
 from graphfeed.flood import FloodGauge
 from graphfeed.kafka.cluster import Offsets, Partition
 from graphfeed.tally import Tally
@@ -32,6 +32,8 @@ class Pump:
         self._loader, self._feed, self._tally = loader, feed, tally
         self._progress, self._rewrite = progress, rewrite
         self._writing: dict[Future[Loaded], Batch] = {}
+        self._submitted: dict[Future[Loaded], float] = {}
+        self._has_loaded = False
         self._gauge = FloodGauge()
         self._moved = time.monotonic()
         self._refresh_at = self._moved + _REFRESH_SECONDS
@@ -42,31 +44,52 @@ class Pump:
         with loader.writers() as writers:
             try:
                 while not loader.stop.is_set():
+                    self._check_topics(goal)
                     arrived = self._fetch()
                     self._finish([future for future in self._writing if future.done()])
                     while self._has_room() and (batch := self._next(arrived)):
                         spans = batch.spans if self._progress else {}
-                        self._writing[writers.submit(loader.load, batch.runs, spans, self._rewrite)] = batch
+                        future = writers.submit(loader.load, batch.runs, spans, self._rewrite)
+                        self._writing[future], self._submitted[future] = batch, time.monotonic()
                     self._feed.report()
                     if not self._writing and self._reached(goal()):
                         return True
                 self._finish(list(self._writing))
             except Stopped:
                 pass
+            finally:
+                self._tally.ready = False
         return False
+
+    def _check_topics(self, goal: Callable[[], Offsets | None]) -> None:
+        """A lasting consumer starts again on a new topic. A goal in the lost one can never be reached."""
+        try:
+            self._feed.check_topics()
+        except Outage as lost:
+            if goal() is None:
+                raise
+            raise GraphfeedError(f"{lost}; run `graphfeed run --once` to fill it again from the source") from None
 
     def _finish(self, written: list[Future[Loaded]]) -> None:
         flood = None
         for future in written:
             batch = self._writing.pop(future)
+            del self._submitted[future]
             loaded = future.result()  # The graph has committed,
             self._feed.commit(self._feed.backlog.finish(batch))  # so the offsets may follow.
             flood = self._count(loaded) or flood
+            self._has_loaded |= loaded.messages > 0 or not self._writing
             if not self._writing and _is_small(batch):
                 _collect_garbage()
         if flood:
             raise flood
-        self._tally.ready = not self._writing or time.monotonic() - self._moved < _UNREADY_SECONDS
+        self._tally.ready = self._is_ready()
+
+    def _is_ready(self) -> bool:
+        """A start alone proves nothing, since the first batch may fail as it did in the previous process."""
+        if self._submitted and time.monotonic() - min(self._submitted.values()) > _UNREADY_SECONDS:
+            return False
+        return self._has_loaded or self._feed.is_spare()
 
     def _has_room(self) -> bool:
         """A small batch means that the graph keeps up. A second beside it would only collide with it."""

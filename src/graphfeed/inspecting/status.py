@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from graphfeed.errors import GraphfeedError
@@ -13,12 +13,15 @@ from graphfeed.graph.model import Model
 from graphfeed.inspecting.names import moment
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster, Offsets, Partition
+from graphfeed.kafka.job_errors import JobError, read_errors
 from graphfeed.kafka.scan import scan
 from graphfeed.kafka.state import ProducerState, read_state
 from graphfeed.letters import open_letters
 
 _COUNTED = 500
 """So many offsets of each partition are read, to tell records from transaction markers."""
+_OUTDATED_SECONDS = 120
+"""A worker that is still failing stores its error more often than this."""
 
 
 @dataclass
@@ -45,6 +48,10 @@ class ConsumerStatus:
     rebuilding: bool | None = None
     error: str | None = None
     """Why the graph could not be asked. The lag is then that of the group's offsets."""
+    last_error: str | None = None
+    """Why a worker has failed or is stuck."""
+    problems: list[str] = field(default_factory=list)
+    """Why the graph differs from the project or the source."""
 
 
 @dataclass
@@ -59,21 +66,24 @@ def status(cluster: Cluster, producers: list[str], consumers: list[str]) -> Stat
     project = cluster.project
     started = topics.describe(cluster, [topics.state_topic(project.name)])
     states = read_state(cluster).producers if started else {}
+    errors = read_errors(cluster) if started else {}
     letters = Counter((each.side, each.name) for each in open_letters(cluster, producers, consumers).values())
-    return Status(
-        project.name,
-        moment(time.time() * 1e6),
-        [_producer(name, states.get(name, ProducerState()), letters["producer", name]) for name in producers],
-        [_consumer(cluster, name, letters["consumer", name]) for name in consumers],
-    )
+    result = Status(project.name, moment(time.time() * 1e6), [], [])
+    for name in producers:
+        state = states.get(name, ProducerState())
+        result.producers.append(_producer(name, state, letters["producer", name], errors.get(("producer", name))))
+    for name in consumers:
+        result.consumers.append(_consumer(cluster, name, letters["consumer", name], errors.get(("consumer", name))))
+    return result
 
 
-def _producer(name: str, state: ProducerState, letters: int) -> ProducerStatus:
+def _producer(name: str, state: ProducerState, letters: int, failure: JobError | None) -> ProducerStatus:
     polled = None if state.polled_at is None else moment(state.polled_at * 1e6)
-    return ProducerStatus(name, (state.position or {}).get("cursor"), polled, state.error, letters)
+    errors = dict.fromkeys(filter(None, [failure.text if failure else None, state.error]))
+    return ProducerStatus(name, (state.position or {}).get("cursor"), polled, "; ".join(errors) or None, letters)
 
 
-def _consumer(cluster: Cluster, name: str, letters: int) -> ConsumerStatus:
+def _consumer(cluster: Cluster, name: str, letters: int, failure: JobError | None) -> ConsumerStatus:
     project = cluster.project
     layout = Model(project, name).layout
     found = topics.describe(cluster, map(project.topic, project.consumer(name).map)).values()
@@ -90,6 +100,10 @@ def _consumer(cluster: Cluster, name: str, letters: int) -> ConsumerStatus:
         stamp = max((each.stamp for each in progress.values()), default=0)
         result.newest_loaded, result.rebuilding = moment(stamp) if stamp else None, rebuilding(progress, committed)
     result.lag, result.behind_seconds = _waiting(cluster, partitions, loaded)
+    if failure:
+        # The worker that failed may never come back to clear its error, while others have taken over its work.
+        taken_over = result.members and not result.lag and time.time() - failure.time > _OUTDATED_SECONDS
+        result.last_error = None if taken_over else failure.text
     return result
 
 

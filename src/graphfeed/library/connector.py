@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from graphfeed import checks
-from graphfeed.errors import ProjectError, StateError, Stopped
+from graphfeed.errors import GraphfeedError, ProjectError, StateError, Stopped
 from graphfeed.graph.changes import Only
 from graphfeed.graph.graphs import connect_neo4j
 from graphfeed.graph.only import check_only
@@ -21,6 +21,7 @@ from graphfeed.producers.python import takes
 from graphfeed.project.code import resolve
 from graphfeed.project.project import Project
 from graphfeed.running.jobs import Job
+from graphfeed.running.monitor import monitored
 from graphfeed.tally import Tally
 
 if TYPE_CHECKING:
@@ -81,18 +82,30 @@ class Connector:
         variables: Mapping[str, str] | None = None,
         **options: Any,
     ) -> Tally:
-        """Read each source once, into its topic. `options` go to the Python sources that take them."""
+        """Read each source once, into its topic. `options` go to the Python sources that take them.
+
+        If one source fails, the others are still read, and then its error is raised.
+        """
         names = self.project.producers_of([self.consumer])
         with self._stage("extract", ", ".join(map(self.project.topic, names))) as tally:
             project = self._varied(names, variables or {}, options)
             checks.check(project, names)
+            errors = []
             for name in names:
                 own = Tally()
                 job = Job("producer", name, True, full=full, allow_deletes=allow_deletes, accept_older=accept_older)
-                job.perform(project, self._closed, own)
+                try:
+                    with monitored(project, job, self._closed, own):
+                        job.perform(project, self._closed, own)
+                except GraphfeedError as error:
+                    errors.append(error)
                 self._check_open()
                 tally.add(own)
                 tally.by_type.update({(name, what): own.counts[what] for what in ("sent", "deleted")})
+            for later in errors[1:]:
+                log.error("%s", later)
+            if errors:
+                raise errors[0]
         return tally
 
     def transform(self, *, rehearsal: bool = True) -> Tally:
@@ -111,7 +124,7 @@ class Connector:
     def load(self, *, include_nodes: Types = None, include_relationships: Types = None) -> Tally:
         """Write the graph, then commit the offsets. A load that leaves types out deletes none, and commits none."""
         job = Job("consumer", self.consumer, True, only=self._only(include_nodes, include_relationships))
-        with self._stage("load", self._graph) as tally:
+        with self._stage("load", self._graph) as tally, monitored(self.project, job, self._closed, tally):
             job.perform(self.project, self._closed, tally, client=self._driver)
         return tally
 

@@ -4,33 +4,22 @@ import logging
 import os
 import signal
 import threading
-import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from graphfeed.errors import GraphfeedError, Stopped
 from graphfeed.project.project import Project
+from graphfeed.running.crash import Crash
 from graphfeed.running.jobs import Job
+from graphfeed.running.monitor import monitored
 from graphfeed.running.tuning import preload
 from graphfeed.tally import Tally
 
 _REPORT_SECONDS = 0.2
 _ORPHAN_SECONDS = 5
-
-
-class Crash(GraphfeedError):
-    """An error that nothing expected."""
-
-    @classmethod
-    def of(cls, error: BaseException) -> "Crash":
-        """The error's own text may hold a record's values, so only its kind and its frames are kept."""
-        if isinstance(error, OSError) and error.strerror:
-            return cls(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        return cls(f"unexpected {type(error).__name__}; please report it with these lines\n{frames.rstrip()}")
 
 
 class _Reporter(logging.Handler):
@@ -49,14 +38,19 @@ class _Reporter(logging.Handler):
         with self.lock, suppress(OSError):
             self._pipe.send(message)
 
-    def begin(self) -> None:
-        """Blocks until the parent starts the job. Raises Stopped if the parent has gone."""
+    def begin(self) -> str | None:
+        """Blocks until the parent starts the job, and returns the error of the job's previous process, if any.
+
+        Raises Stopped if the parent has gone.
+        """
         try:
-            if self._pipe.recv():
-                self.produced.set()
+            produced, previous_error = self._pipe.recv()
         except (EOFError, OSError):
             raise Stopped from None
+        if produced:
+            self.produced.set()
         threading.Thread(target=self._watch, name="reporter", daemon=True).start()
+        return cast(str | None, previous_error)
 
     def _watch(self) -> None:
         with suppress(EOFError, OSError):
@@ -93,8 +87,9 @@ def work(
     try:
         preload(modules)
         project = Project.load(folder, variables)
-        reporter.begin()
-        job.perform(project, stop, reporter.tally, reporter.produced.is_set)
+        previous_error = reporter.begin()
+        with monitored(project, job, stop, reporter.tally, previous_error):
+            job.perform(project, stop, reporter.tally, reporter.produced.is_set)
     except Stopped:
         pass
     except GraphfeedError as error:

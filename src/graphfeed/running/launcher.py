@@ -34,11 +34,11 @@ class Launcher:
         for job in jobs:
             self._waiting[job] = self._make(job, forks)
 
-    def start(self, job: Job, produced: bool) -> tuple[BaseProcess, Connection]:
+    def start(self, job: Job, produced: bool, previous_error: str | None) -> tuple[BaseProcess, Connection]:
         """The process that now runs `job`, and the pipe on which it reports."""
         process, pipe = self._waiting.pop(job) if job in self._waiting else self._make(job, fork=False)
         with suppress(OSError):
-            pipe.send(produced)
+            pipe.send((produced, previous_error))
         return process, pipe
 
     def close(self) -> None:

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 _LABELS = ["project", "side", "name", "worker"]
 _OUTCOMES = {
-    "producer": ("sent", "deleted", "rejected"),
-    "consumer": ("created", "updated", "deleted", "unchanged", "rejected"),
+    "producer": ("sent", "deleted", "unchanged", "older", "repeated", "rejected"),
+    "consumer": ("created", "updated", "deleted", "unchanged", "withheld", "rejected"),
 }
 
 

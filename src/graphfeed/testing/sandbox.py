@@ -11,6 +11,7 @@ from graphfeed.kafka.cluster import Cluster
 from graphfeed.project.project import Project
 from graphfeed.project.settings import KAFKA_VARIABLES
 from graphfeed.running.jobs import Job
+from graphfeed.running.monitor import monitored
 from graphfeed.tally import Tally
 from graphfeed.testing.snapshot import Snapshot, take_snapshot
 
@@ -74,5 +75,8 @@ class Sandbox:
 def _perform(project: Project, jobs: list[Job]) -> Tally:
     tally = Tally()
     for job in jobs:
-        job.perform(project, threading.Event(), tally)
+        own, stop = Tally(), threading.Event()
+        with monitored(project, job, stop, own):
+            job.perform(project, stop, own)
+        tally.add(own)
     return tally
