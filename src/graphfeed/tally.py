@@ -3,13 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+OUTCOMES = ("sent", "created", "updated", "deleted", "unchanged", "older", "repeated", "withheld", "rejected")
+
 
 @dataclass
 class Tally:
     """Written by the thread that runs the job, and read by any."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    """Records: "read", "rejected", "unchanged", "deleted", and "sent" or "created" and "updated"."""
+    """Records: "read", and each of those under one of OUTCOMES.
+
+    A producer also acts on records that it did not read. "absent" says how many of the "deleted" were missing from a
+    full read, and "unknown" how many of the "rejected" were of unknown state.
+    """
     by_type: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Nodes and edges, by label or type and by what happened to them."""
     total: int | None = None

@@ -34,8 +34,14 @@ def test_only_changes_are_sent_also_from_a_new_machine(site):
     assert site.produce()["read"] == 0
     shutil.rmtree(os.environ["GRAPHFEED_LEDGERS"])
 
-    assert +site.produce([article(0, 2), *articles(range(1, 19))]) == {"read": 19, "sent": 1, "deleted": 1}
-    assert +site.produce(full=True) == {"read": 19}
+    assert +site.produce([article(0, 2), *articles(range(1, 19))]) == {
+        "read": 19,
+        "sent": 1,
+        "unchanged": 18,
+        "deleted": 1,
+        "absent": 1,
+    }
+    assert +site.produce(full=True) == {"read": 19, "unchanged": 19}
 
 
 def test_the_ledger_keeps_any_key_and_each_digit_of_a_version(site):
@@ -47,9 +53,9 @@ def test_the_ledger_keeps_any_key_and_each_digit_of_a_version(site):
         return +site.produce([{"id": key, "v": version} for key in keys], full=True)
 
     assert listing(0.1 + 0.2) == {"read": 10, "sent": 10}
-    assert listing(0.1 + 0.2) == {"read": 10}
-    assert listing(0.3) == {"read": 10}
-    assert listing(1e22, keys[:2]) == {"read": 2, "sent": 2, "deleted": 8}
+    assert listing(0.1 + 0.2) == {"read": 10, "unchanged": 10}
+    assert listing(0.3) == {"read": 10, "rejected": 10}
+    assert listing(1e22, keys[:2]) == {"read": 2, "sent": 2, "deleted": 8, "absent": 8}
 
 
 def test_a_large_xml_dump_read_again_sends_just_what_differs(site):
@@ -64,10 +70,10 @@ def test_a_large_xml_dump_read_again_sends_just_what_differs(site):
     records = [(key, 0) for key in range(6000)]
     assert dump(records) == {"read": 6000, "sent": 6000}
     edited = [*records[:10], (10, 1), (11, "bad"), *records[15:]]
-    assert dump(edited) == {"read": 5997, "sent": 1, "rejected": 1, "deleted": 3}
+    assert dump(edited) == {"read": 5997, "sent": 1, "rejected": 1, "unchanged": 5995, "deleted": 3, "absent": 3}
     assert [letter.place for letter in site.letters()] == ["dump.xml:13"]
-    assert dump([*edited, (3000, 5)]) == {"read": 5998, "sent": 1}
-    assert dump(records) == {"read": 6000, "sent": 6}
+    assert dump([*edited, (3000, 5)]) == {"read": 5998, "sent": 1, "unchanged": 5996, "repeated": 1}
+    assert dump(records) == {"read": 6000, "sent": 6, "unchanged": 5994}
 
 
 def test_a_damaged_ledger_is_rebuilt(site):
@@ -102,7 +108,8 @@ def test_a_suspect_read_lands_its_upserts_and_deletes_nothing_unless_allowed(sit
 
 def test_a_read_with_an_unreadable_key_deletes_nothing_until_it_is_mended(site):
     site.news(LISTING).load(articles(range(3)))
-    assert +site.produce([article(0), {"id": " ", "title": "Whose?"}]) == {"read": 2, "rejected": 1}
+    counts = site.produce([article(0), {"id": " ", "title": "Whose?"}])
+    assert +counts == {"read": 2, "unchanged": 1, "rejected": 3, "unknown": 2}
     site.produce()
     assert "nothing is deleted" in read_state(Cluster(site.project)).producers["articles"].error
     assert site.produce(articles([0, 1]))["deleted"] == 1

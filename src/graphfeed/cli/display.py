@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any
 
 from graphfeed.cli.logs import printable
-from graphfeed.tally import Tally
+from graphfeed.tally import OUTCOMES, Tally
 
 _MEASURED_ROWS = 200
 _WIDEST_PADDING = 60
+_UNREAD = {"deleted": "absent", "rejected": "unknown"}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -30,11 +31,11 @@ def json_lines(rows: Iterable[Any]) -> None:
 def summary(name: str, tally: Tally, seconds: float) -> str:
     counts = tally.counts
     parts = [f"{counts['read']:,} read"]
-    parts += [f"{counts[each]:,} {each}" for each in _COUNTED if counts[each]]
+    for outcome in OUTCOMES:
+        if counts[outcome]:
+            unread = counts[_UNREAD[outcome]] if outcome in _UNREAD else 0
+            parts.append(f"{counts[outcome]:,} {outcome}" + (f" ({unread:,} not listed)" if unread else ""))
     return f"{name}: {', '.join(parts)} in {seconds:.1f} s ({counts['read'] / max(seconds, 0.001):,.0f} records/s)"
-
-
-_COUNTED = ("sent", "created", "updated", "deleted", "unchanged", "older", "repeated", "withheld", "rejected")
 
 
 def _plain(value: Any) -> str:

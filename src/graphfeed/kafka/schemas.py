@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from graphfeed.avro.codec import REGISTERED, SINGLE_OBJECT, single_object_prefix
-from graphfeed.avro.schema import Schema
+from graphfeed.avro.schema import Schema, schema_of
 from graphfeed.errors import BadRecord, GraphfeedError
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.state import read_state
@@ -42,8 +42,21 @@ class Schemas:
         with self._lock:
             # A schema is committed before the first message that names it, so one look settles a miss.
             if (topic, prefix) not in self._known and time.monotonic() > self._missed.get((topic, prefix), 0):
-                self._known = read_state(self._cluster).schemas
-                self._missed[topic, prefix] = time.monotonic() + 1
+                self._known |= read_state(self._cluster).schemas
+                now = time.monotonic()
+                self._missed = {name: until for name, until in self._missed.items() if until > now}
+                self._missed[topic, prefix] = now + 1
+                if (topic, prefix) not in self._known and (own := self._defined(topic, prefix)):
+                    self._known[topic, prefix] = own
             if (topic, prefix) not in self._known:
                 raise BadRecord(f"the message names the Avro schema {prefix.hex()}, which no producer has stored")
             return self._known[topic, prefix]
+
+    def _defined(self, topic: str, prefix: bytes) -> Schema | None:
+        """After the state topic was lost, a reader may come before the producer has stored its schema again."""
+        project = self._cluster.project
+        for name in project.producers:
+            if project.topic(name) == topic:
+                schema = schema_of(project.name, name, project.contract(name))
+                return schema if single_object_prefix(schema) == prefix else None
+        return None

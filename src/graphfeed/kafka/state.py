@@ -35,6 +35,16 @@ class ProducerState(msgspec.Struct):
     """
     own_topic_ids: list[str] = []
     """The ids of the state topic and the dead-letter topic, to notice that one of them was made again."""
+    letters_lost: bool = False
+    """The dead-letter topic was made again, and no full read has opened the producer's letters again yet."""
+    deletes_wait: str | None = None
+    """Why the last complete read deleted nothing, if a key could not be read. It stays `error` until that is fixed."""
+    keyless_rows: int = 0
+    """How many rows had no readable key in the last complete read that was trusted."""
+    closed_parents: list[str] = []
+    """The parents whose records are of unknown state. A full read follows when one of them answers again."""
+    failing_since: dict[str, float] = {}
+    """By parent: since when its list has failed."""
 
 
 class State(NamedTuple):

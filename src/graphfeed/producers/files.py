@@ -107,6 +107,7 @@ class FileSource:
                 due.append(name)
         if self._reads_all and (due or position is None or unchanged != position.get("count")):
             due, done, read.complete = names, {}, True
+        read.every_file = len(due) == len(names)
         failures: list[str] = []
         deadline, saved = time.monotonic() + PATIENCE_SECONDS, 0.0
         if due and not self._reads_all and before.keys() - done.keys():
@@ -116,6 +117,7 @@ class FileSource:
             try:
                 done |= yield from self._read_file(name, deadline, read.recall)
                 read.final.add(name)
+                read.finished.add(name)
             except SourceError as error:
                 read.complete = False
                 read.final.clear()

@@ -5,17 +5,15 @@ import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
-from itertools import chain, count, islice
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-from filelock import FileLock, Timeout
+from xxhash import xxh3_64_intdigest
 
-from graphfeed import folders
 from graphfeed.errors import BadRecord
-from graphfeed.hashing import fingerprint
 from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.kafka.envelope import REJECT_SUFFIX, Envelope, Event, Version, unpack
 from graphfeed.kafka.scan import scan
@@ -23,10 +21,13 @@ from graphfeed.kafka.topics import Topic
 
 log = logging.getLogger(__name__)
 
+ABSENT = -1
+"""The content of a message about a record that the read did not list."""
+
 
 class Known(msgspec.Struct, array_like=True, gc=False):
     key: str
-    content: int = -1
+    content: int = ABSENT
     """The hash of its latest content, good or rejected."""
     version: Version = None
     stamp: int = 0
@@ -37,12 +38,43 @@ class Known(msgspec.Struct, array_like=True, gc=False):
     """The stamp of its last reject."""
     rejected_version: Version = None
     rejected_in: str = ""
+    parent: str = ""
+    restarted: int = 0
+    confirmed: bool = False
+    """The current read has listed it under its parent, at no lower version than its last message has."""
+    listed: bool = False
+    """The current read has listed it."""
     again: bool = False
-    """The current read has listed it before."""
+    """The current read has listed it more than once."""
 
     @property
     def is_rejected(self) -> bool:
         return self.rejected > self.stamp
+
+    @property
+    def highest_version(self) -> Version:
+        versions = (self.version, self.rejected_version if self.is_rejected else None)
+        return max((each for each in versions if each is not None), default=None)
+
+
+class Sent(NamedTuple):
+    """What some upserts or deletes have in common."""
+
+    stamp: int
+    live: bool
+    repeated: bool = False
+    parent: str = ""
+    restarted: int = 0
+    file: str = ""
+
+
+class FileEnd(NamedTuple):
+    """How a CSV ended when it was last read whole."""
+
+    name: str
+    read: int
+    last_key: str
+    unterminated: bool
 
 
 def origin_of(place: str) -> str:
@@ -67,7 +99,6 @@ def _padded(count: int) -> int:
 
 _decode_known = msgspec.json.Decoder(list[Known], strict=False).decode
 
-_FORMAT = 2
 _ROWS_AT_ONCE = 1024
 _STEP = 64
 _TABLES = """
@@ -76,62 +107,101 @@ PRAGMA synchronous = NORMAL;
 PRAGMA cache_size = -16000;
 CREATE TABLE IF NOT EXISTS sent (
     key TEXT PRIMARY KEY, content, version, stamp DEFAULT 0, live DEFAULT 0, repeated,
-    rejected DEFAULT 0, rejected_version, rejected_in DEFAULT '', seen, again DEFAULT 0
+    rejected DEFAULT 0, rejected_version, rejected_in DEFAULT '', seen, again DEFAULT 0,
+    parent, restarted, confirmed DEFAULT 0, file
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS synced (only INTEGER PRIMARY KEY, stamp, offsets);
+CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, read, last_key, unterminated);
+CREATE TABLE IF NOT EXISTS schemas (prefix PRIMARY KEY, schema);
 """
 # Rows come back as one JSON text, since Python gives up the interpreter lock for each row that it fetches.
+# A good message's version no longer counts once a lower one was accepted, even if that one was then rejected.
 _KNOWN = """json_group_array(json_array(
-    sent.key, content, json(version), stamp, live, repeated, rejected, json(rejected_version), rejected_in, {again}
+    sent.key, content, iif(restarted > stamp, NULL, json(version)), stamp, live, repeated,
+    rejected, json(rejected_version), rejected_in, sent.parent, restarted,
+    (confirmed AND seen = :read) OR max(stamp, rejected) > :began, seen = :read, {again}
 ))"""
-_SAME = "content = value AND NOT repeated"
+_SAME = "content = value AND NOT repeated AND sent.parent = :parent AND NOT (:reject_again AND rejected > stamp)"
 _COMPARE = f"""
 SELECT json_group_array(sent.key) FILTER (WHERE {_SAME}),
-    {_KNOWN.format(again="seen = ?1")} FILTER (WHERE NOT ({_SAME}))
-FROM json_each(?2) AS listed CROSS JOIN sent ON sent.key = listed.key
+    {_KNOWN.format(again="seen = :read")} FILTER (WHERE NOT ({_SAME}))
+FROM json_each(:listed) AS listed CROSS JOIN sent ON sent.key = listed.key
 """
-_MEET = "UPDATE sent SET again = seen = ?1, seen = ?1 WHERE key IN (SELECT key FROM json_each(?2))"
-_FIND = f"SELECT {_KNOWN.format(again='again AND seen = ?1')} FROM sent WHERE key IN (SELECT value FROM json_each(?2))"
+_KEYS = "key IN (SELECT value FROM json_each(:keys))"
+_MEET = f"""
+UPDATE sent SET confirmed = :same OR (confirmed AND seen = :read), again = seen = :read, seen = :read, file = :file
+WHERE {_KEYS}
+"""
+_FIND = f"SELECT {_KNOWN.format(again='again AND seen = :read')} FROM sent WHERE {_KEYS}"
 _GOOD = """
-INSERT INTO sent (stamp, seen, live, repeated, key, content, version)
-SELECT ?1, ?2, ?3, ?4, * FROM (VALUES {slots}) WHERE true
+INSERT INTO sent (seen, stamp, live, repeated, parent, restarted, file, key, content, version)
+SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, * FROM (VALUES {slots}) WHERE true
 ON CONFLICT DO UPDATE SET
     version = excluded.version, stamp = excluded.stamp, live = excluded.live, repeated = excluded.repeated,
-    content = iif(rejected > excluded.stamp, content, excluded.content)
+    content = iif(rejected > excluded.stamp, content, excluded.content),
+    parent = iif(rejected > excluded.stamp, parent, excluded.parent),
+    restarted = max(restarted, excluded.restarted), file = excluded.file
 WHERE excluded.stamp >= stamp
 """
 _REJECTED = """
-INSERT INTO sent (key, content, rejected, rejected_version, rejected_in, repeated, seen) VALUES (?, ?, ?, ?, ?, ?, ?)
+INSERT INTO sent (key, content, rejected, rejected_version, rejected_in, repeated, parent, restarted, seen)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
     rejected = excluded.rejected, rejected_version = excluded.rejected_version, rejected_in = excluded.rejected_in,
-    repeated = excluded.repeated, content = iif(stamp > excluded.rejected, content, excluded.content)
+    repeated = excluded.repeated, content = iif(stamp > excluded.rejected, content, excluded.content),
+    parent = iif(stamp > excluded.rejected, parent, excluded.parent), restarted = max(restarted, excluded.restarted)
 WHERE excluded.rejected > rejected
 """
+_UNLISTED = "seen != :read AND sent.parent NOT IN (SELECT value FROM json_each(:spared))"
 _MISSING = f"""
-SELECT {_KNOWN.format(again=0)}, max(key)
-FROM (SELECT * FROM sent WHERE key > ? AND seen != ? AND (live OR rejected > stamp) ORDER BY key LIMIT ?) AS sent
+SELECT {_KNOWN.format(again=0)}, max(key) FROM (
+    SELECT * FROM sent WHERE key > :after AND {_UNLISTED} AND (live OR rejected > stamp)
+    ORDER BY key LIMIT {_ROWS_AT_ONCE}
+) AS sent
 """
 
 
 class Ledger:
-    """Changes are kept only by `save`, which must wait until Kafka has committed all that they tell of."""
+    """Changes are kept only by `save`, which must wait until Kafka has committed all that they tell of.
 
-    def __init__(self, cluster: Cluster, topic: Topic, stamp: int) -> None:
-        """Catch up with the topic, whose highest stamp is `stamp`."""
-        self._cluster, self._topic = cluster, topic
-        self._held = ExitStack()
+    Every method can raise sqlite3.Error. With `tracks_files`, it also notes the file in which each key was last listed.
+    """
+
+    def __init__(self, file: Path, tracks_files: bool) -> None:
+        self.tracks_files = tracks_files
         self.read = 1
         """Marks the keys that the current read has listed."""
-        beginnings = sorted(cluster.beginnings(topic.partitions).values())
-        self.file = file = self._claim(fingerprint(_FORMAT, topic.name, topic.id, sum(beginnings)))
+        self.began = 0
+        """The highest stamp sent before the current read."""
+        self.reject_again = False
+        """Rejected records count as changed."""
+        self._db = sqlite3.connect(file)
         try:
-            self._open(file, stamp)
-        except BaseException:
+            self._db.executescript(_TABLES)
+        except sqlite3.Error:
             self.close()
             raise
 
     def close(self) -> None:
-        self._held.close()
+        self._db.close()
+
+    def catch_up(self, cluster: Cluster, topic: Topic, stamp: int | None) -> int:
+        """Learn what the topic holds. `stamp` is its highest stamp, if the state topic knows it. Returns that stamp."""
+        synced, offsets = self._db.execute("SELECT stamp, offsets FROM synced").fetchone() or (None, b"[]")
+        if stamp is not None and synced == stamp:
+            return stamp
+        if stamp is not None and (synced or 0) > stamp:
+            self._db.execute("DELETE FROM sent")
+            offsets = b"[]"
+        starts = {(topic.name, number): offset for number, offset in msgspec.json.decode(offsets)}
+        ends = cluster.ends(topic.partitions)
+        if not starts and any(ends.values()):
+            log.info("reading %s to learn what has been sent", topic.name)
+        highest = max(stamp or 0, synced or 0)
+        for messages in scan(cluster, starts, ends):
+            highest = max(highest, self._learn(messages))
+        self.save(highest, ends)
+        return highest
 
     def save(self, stamp: int, ends: Offsets) -> None:
         """The ledger knows of every message before `ends`."""
@@ -139,92 +209,113 @@ class Ledger:
         self._db.execute("REPLACE INTO synced VALUES (1, ?, ?)", (stamp, msgspec.json.encode(offsets)))
         self._db.commit()
 
-    def meet(self, contents: dict[str, int]) -> tuple[set[str], dict[str, Known]]:
+    def commit(self) -> None:
+        """Keep what a read that sent nothing has noted."""
+        self._db.commit()
+
+    def meet(self, contents: dict[str, int], parent: str, file: str) -> tuple[set[str], dict[str, Known]]:
         """Mark keys as listed by the current read. Returns those that need nothing, and what is known of others."""
-        arguments = self.read, _json(contents)
-        same, others = self._db.execute(_COMPARE, arguments).fetchone()
+        same, others = self._ask(_COMPARE, listed=_json(contents), parent=parent, reject_again=self.reject_again)
         unchanged, known = set(msgspec.json.decode(same)), {each.key: each for each in _decode_known(others)}
-        if unchanged or known:
-            self._db.execute(_MEET, arguments)
+        if unchanged:
+            self._ask(_MEET, keys=same, same=True, file=self._file_id(file))
+        if known:
+            self._ask(_MEET, keys=_json(list(known)), same=False, file=self._file_id(file))
         return unchanged, known
 
+    def confirm(self, keys: list[str]) -> None:
+        """See `Known.confirmed`."""
+        self._ask(f"UPDATE sent SET confirmed = 1 WHERE {_KEYS}", keys=_json(keys))
+
     def find(self, keys: list[str]) -> dict[str, Known]:
-        (found,) = self._db.execute(_FIND, (self.read, _json(keys))).fetchone()
+        (found,) = self._ask(_FIND, keys=_json(keys))
         return {each.key: each for each in _decode_known(found)}
 
-    def note_good(self, rows: Iterable[tuple[str, int, Version]], stamp: int, live: bool, repeated: bool) -> None:
+    def note_good(self, rows: Iterable[tuple[str, int, Version]], sent: Sent) -> None:
         """Each row: key, content, version."""
-        rows = iter(rows)
+        rows, common = iter(rows), [self.read, *sent[:-1], self._file_id(sent.file)]
         while cells := list[Any](chain.from_iterable(islice(rows, _ROWS_AT_ONCE))):
             if float in set(map(type, cells[2::3])):
                 cells[2::3] = map(_exact, cells[2::3])
             size = _padded(len(cells) // 3)
             cells += cells[-3:] * (size - len(cells) // 3)  # To note a row again changes nothing.
-            statement = _GOOD.format(slots=",".join(["(?,?,?)"] * size))
-            self._db.execute(statement, [stamp, self.read, live, repeated, *cells])
+            self._db.execute(_GOOD.format(slots=",".join(["(?,?,?)"] * size)), [*common, *cells])
 
     def note_rejected(self, key: str, sent: Envelope) -> None:
-        row = key, sent.content, sent.stamp, _exact(sent.version), origin_of(sent.place), sent.repeated, self.read
-        self._db.execute(_REJECTED, row)
+        reject = sent.content, sent.stamp, _exact(sent.version), origin_of(sent.place)
+        self._db.execute(_REJECTED, (key, *reject, sent.repeated, sent.parent, sent.restarted, self.read))
 
     def is_empty(self) -> bool:
-        return self._db.execute("SELECT 1 FROM sent LIMIT 1").fetchone() is None
+        return self._ask("SELECT 1 FROM sent LIMIT 1") is None
 
-    def count_live(self) -> tuple[int, int]:
-        """How many records are live, and how many of those the current read has not listed."""
-        query = "SELECT count(*), coalesce(sum(seen != ?), 0) FROM sent WHERE live"
-        return tuple(self._db.execute(query, (self.read,)).fetchone())
+    def has_live(self) -> bool:
+        return self._ask("SELECT 1 FROM sent WHERE live LIMIT 1") is not None
 
-    def missing(self) -> Iterator[list[Known]]:
-        """The live or rejected records that the current read has not listed."""
+    def count_live(self, spared: set[str]) -> tuple[int, int]:
+        """How many records are live, and how many of those the current read has not listed, outside some parents."""
+        return tuple(
+            self._ask(f"SELECT count(*), coalesce(sum({_UNLISTED}), 0) FROM sent WHERE live", spared=_json(spared))
+        )
+
+    def missing(self, spared: set[str]) -> Iterator[list[Known]]:
+        """The live or rejected records that the current read has not listed, except those of the `spared` parents."""
         after: str | None = ""
         while after is not None:
-            found, after = self._db.execute(_MISSING, (after, self.read, _ROWS_AT_ONCE)).fetchone()
+            found, after = self._ask(_MISSING, after=after, spared=_json(spared))
             if after is not None:
                 yield _decode_known(found)
 
-    def _claim(self, name: str) -> Path:
-        """The first file that no other process holds: a fenced copy may still have one."""
-        for slot in count():
-            file = folders.ledgers() / f"{self._topic.name}.{name}.{slot}.sqlite"
-            with suppress(Timeout):
-                self._held.enter_context(FileLock(file.with_suffix(".lock"), timeout=0, thread_local=False))
-                break
-        return file
+    def file_ends(self, names: list[str] | None) -> list[FileEnd]:
+        """Those of the named files, or of all."""
+        if names is None:
+            rows = self._db.execute("SELECT * FROM files")
+        else:
+            rows = self._db.execute(
+                "SELECT * FROM files WHERE name IN (SELECT value FROM json_each(?))", [_json(names)]
+            )
+        return list(map(FileEnd._make, rows))
 
-    def _open(self, file: Path, stamp: int) -> None:
-        try:
-            synced = self._connect(file)
-        except sqlite3.DatabaseError:
-            self._db.close()
-            file.unlink()
-            synced = self._connect(file)
-        if synced is None or synced[0] != stamp:
-            usable = synced is not None and synced[0] < stamp
-            if not usable:
-                self._db.execute("DELETE FROM sent")
-            self.save(stamp, self._catch_up(dict(msgspec.json.decode(synced[1])) if usable else {}))
+    def note_file_ends(self, ends: list[FileEnd]) -> None:
+        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?)", ends)
 
-    def _connect(self, file: Path) -> Any:
-        self._db = self._held.enter_context(closing(sqlite3.connect(file)))
-        self._db.executescript(_TABLES)
-        return self._db.execute("SELECT stamp, offsets FROM synced").fetchone()
+    def forget_unread_files(self) -> None:
+        self._ask("DELETE FROM files WHERE read != :read")
 
-    def _catch_up(self, offsets: dict[int, int]) -> Offsets:
-        starts = {(self._topic.name, number): offset for number, offset in offsets.items()}
-        ends = self._cluster.ends(self._topic.partitions)
-        if not offsets and any(ends.values()):
-            log.info("reading %s to learn what has been sent", self._topic.name)
-        for messages in scan(self._cluster, starts, ends):
-            good = defaultdict(list)
-            for message in messages:
-                with suppress(BadRecord, UnicodeDecodeError):
-                    sent, key = unpack(message.headers()), (message.key() or b"").decode()
-                    if sent.event == Event.REJECT:
-                        self.note_rejected(key.removesuffix(REJECT_SUFFIX), sent)
-                    else:
-                        kind = sent.stamp, sent.event == Event.UPSERT, sent.repeated
-                        good[kind].append((key, sent.content, sent.version))
-            for kind, rows in good.items():
-                self.note_good(rows, *kind)
-        return ends
+    def has_lost_records(self, end: FileEnd, but: str) -> bool:
+        """Whether a live record other than `but` was in that file, and the current read has not listed it."""
+        query = "SELECT 1 FROM sent WHERE live AND file = :file AND seen >= :since AND seen != :read AND key != :but"
+        return self._ask(f"{query} LIMIT 1", file=self._file_id(end.name), since=end.read, but=but) is not None
+
+    def schemas(self) -> dict[bytes, bytes]:
+        """A copy of the topic's writer schemas, by prefix, for the day that the state topic is lost."""
+        return dict(self._db.execute("SELECT prefix, schema FROM schemas"))
+
+    def note_schemas(self, schemas: dict[bytes, bytes]) -> None:
+        self._db.executemany("REPLACE INTO schemas VALUES (?, ?)", schemas.items())
+
+    def _ask(self, statement: str, **arguments: object) -> Any:
+        return self._db.execute(statement, {"read": self.read, "began": self.began, **arguments}).fetchone()
+
+    def _file_id(self, name: str) -> int | None:
+        return xxh3_64_intdigest(name.encode()) >> 17 if self.tracks_files else None
+
+    def _learn(self, messages: list[Any]) -> int:
+        """Note messages of the topic, and return their highest stamp."""
+        good, highest = defaultdict(list), 0
+        for message in messages:
+            with suppress(BadRecord, UnicodeDecodeError):
+                sent, key = unpack(message.headers()), (message.key() or b"").decode()
+                if sent.event == Event.REJECT:
+                    self.note_rejected(key.removesuffix(REJECT_SUFFIX), sent)
+                    highest = max(highest, sent.stamp)
+                else:
+                    file = origin_of(sent.place) if self.tracks_files else ""
+                    kind = sent.stamp, sent.event == Event.UPSERT, sent.repeated, sent.parent, sent.restarted, file
+                    good[kind].append((key, sent.content, sent.version))
+        for kind, rows in good.items():
+            self.note_good(rows, Sent(*kind))
+            highest = max(highest, kind[0])
+        if self.tracks_files:
+            # The topic does not say how a file ended, so it may be one that never has a last line break.
+            self._db.executemany("INSERT OR IGNORE INTO files VALUES (?, 0, '', 1)", {kind[-1:] for kind in good})
+        return highest

@@ -1,16 +1,18 @@
 """Runs one producer: polls until told to stop, and waits out Kafka's outages."""
 
 import logging
+import sqlite3
 import threading
 import time
 import uuid
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 
-from graphfeed.errors import Fenced, Flood, Outage, SourceError, Stopped, TooManyDeletes
+from graphfeed.errors import Fenced, Flood, GraphfeedError, Outage, SourceError, Stopped, TooManyDeletes
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.state import read_state
 from graphfeed.patience import patiently
+from graphfeed.producers.caches import CacheError
 from graphfeed.producers.records import Reading
 from graphfeed.producers.rejects import Rejects
 from graphfeed.producers.session import PollOptions, Session
@@ -50,19 +52,38 @@ class ProducerLoop:
         """Takes over from a running copy only if there is something to send, which means that copy is outdated."""
         cluster = Cluster(self._project)
         topics.ensure(cluster, [self._name])
-        if any(Rejects(cluster, self._name, Reading(self._producer)).mended()):
-            with ExitStack() as held:
-                Session(cluster, self._name, self._producer, self._copy, self._tally, held).redrive()
+        rejects = Rejects(cluster, self._name, Reading(self._producer))
+        if any(rejects.mended()):
+            patiently(lambda: self._redrive(cluster), self._stop)
+        if unsent := sum(letter.values is None for letter in rejects.letters().values()):
+            log.warning(
+                "producer %s: a redrive cannot send %s of the dead letters, which need another read of the source; "
+                "`graphfeed dlq list` gives the fix for each, such as --accept-older for a lower version",
+                self._name,
+                f"{unsent:,}",
+            )
+
+    def _redrive(self, cluster: Cluster) -> None:
+        with self._session(cluster) as session:
+            session.open()
+            session.redrive()
+
+    def _session(self, cluster: Cluster) -> Session:
+        return Session(cluster, self._name, self._producer, self._copy, self._tally, self._stop)
 
     def _hold(self, cluster: Cluster, source: Source) -> None:
         if self._started:
             self._yield_to_newer(cluster)
         try:
-            with ExitStack() as held:
-                session = Session(cluster, self._name, self._producer, self._copy, self._tally, held)
+            with self._session(cluster) as session:
+                session.open()
                 session.outbox.drain()
                 self._started = True
                 self._poll_on(session, source)
+        except CacheError as error:
+            if self._once:
+                raise
+            raise Outage(str(error)) from None
         except Fenced:
             if not self._started:
                 raise
@@ -95,6 +116,12 @@ class ProducerLoop:
                 if self._once or not isinstance(error, SourceError):
                     raise
                 log.error("%s", error)
+            except Exception as error:
+                if not isinstance(error, Outage | Fenced | sqlite3.Error):
+                    # Only our own errors' texts are sure to hold no record value.
+                    own = isinstance(error, GraphfeedError)
+                    session.report(error if own else f"the producer failed with {type(error).__name__}; see its log")
+                raise
             if self._once:
                 break
             while (left := due - time.monotonic()) > 0 and not self._stop.wait(min(left, 0.5)):

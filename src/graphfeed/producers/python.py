@@ -100,7 +100,7 @@ class PythonSource:
             raise
         except GraphfeedError as error:
             raise SourceError(f"{self._where}: {error}") from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cure = "mend it, or call it yourself to see the message"
             raise SourceError(f"{self._where}: the source {self._name} raised {describe(error)}; {cure}") from None
 

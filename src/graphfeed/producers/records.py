@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from itertools import compress, count
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from graphfeed.producers.types import Typer
 from graphfeed.project.contract import Contract, Field
 
 _encode = msgspec.json.Encoder().encode
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 LOWEST = -math.inf
 """The version of a good record that has none, where others do."""
@@ -36,6 +39,8 @@ class Reading:
         names = list(contract.fields)
         self.typer = Typer(contract)
         self._version = names.index(contract.version) if contract.version else None
+        self.key_fields = contract.key
+        self._version_type = contract.fields[contract.version].type if contract.version else None
         self._deleted_when = names.index(contract.deleted_when) if contract.deleted_when else None
         self._key = [names.index(name) for name in contract.key]
         self._key_typer = Typer(
@@ -85,6 +90,16 @@ class Reading:
         for index in batch.deleted.union(batch.broken):
             hashes[index] ^= 1
         return hashes
+
+    def show_version(self, version: Version) -> str:
+        if version is None or version == LOWEST:
+            return "null"
+        with suppress(OverflowError):
+            if self._version_type == "timestamp":
+                return (_EPOCH + timedelta(microseconds=version)).isoformat()
+            if self._version_type == "date":
+                return (_EPOCH + timedelta(days=version)).date().isoformat()
+        return str(version)
 
     def keep(self, row: Row) -> dict[str, Any] | None:
         """A row for a dead letter, or None if it is too large."""

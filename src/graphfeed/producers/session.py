@@ -1,9 +1,10 @@
 """One producer's hold on its topic, from fencing the earlier copy until Kafka fails or the producer stops."""
 
 import logging
+import sqlite3
+import threading
 import time
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -13,19 +14,24 @@ from graphfeed import limits
 from graphfeed.avro.codec import Encoder
 from graphfeed.avro.evolution import check_evolution
 from graphfeed.avro.schema import Schema, schema_of
-from graphfeed.errors import Outage, SourceError, TooManyDeletes
+from graphfeed.errors import Outage, SourceError
 from graphfeed.hashing import fingerprint
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.schemas import prefix_for
 from graphfeed.kafka.state import ProducerState, State, read_state, schema_key
-from graphfeed.producers.differ import Differ
+from graphfeed.producers import formats
+from graphfeed.producers.absences import Absences, ReadResult
+from graphfeed.producers.ahead import read_ahead
+from graphfeed.producers.caches import CacheError, CacheFiles, is_damage
+from graphfeed.producers.differ import Differ, Older
 from graphfeed.producers.ledger import Ledger, origin_of
 from graphfeed.producers.memo import Memo
 from graphfeed.producers.outbox import Outbox, Parcel
 from graphfeed.producers.records import Reading
 from graphfeed.producers.rejects import Rejects
 from graphfeed.producers.source import Batch, Position, Read, Source
+from graphfeed.producers.stalls import StallCheck
 from graphfeed.project.producer import Producer
 from graphfeed.tally import Tally
 
@@ -33,7 +39,6 @@ log = logging.getLogger(__name__)
 
 _SAVE_SECONDS = 30
 _TOPIC_CHECK_SECONDS = 2
-_DELETES_WAIT = "records are absent, but nothing is deleted while a key cannot be read; see `graphfeed dlq list`"
 _TOPIC_ID = "graphfeed.topic"
 _ENVELOPE_BYTES = 16 * 1024
 
@@ -47,47 +52,76 @@ class PollOptions(NamedTuple):
 
 
 class Session:
-    def __init__(self, cluster: Cluster, name: str, producer: Producer, copy: str, tally: Tally, held: ExitStack):
-        """`held` closes what this opens."""
+    """Making one fences the earlier copy. Use it as a context manager, and `open` it before anything else."""
+
+    def __init__(
+        self, cluster: Cluster, name: str, producer: Producer, copy: str, tally: Tally, stop: threading.Event
+    ) -> None:
         project = cluster.project
-        self._producer, self._tally = producer, tally
-        topic = topics.ensure(cluster, [name])[name]
-        self._cluster, self._partitions = cluster, topic.partitions
+        self._cluster, self._name, self._producer, self._tally, self._stop = cluster, name, producer, tally, stop
+        self._topic = topic = topics.ensure(cluster, [name])[name]
         own_topics = [topics.state_topic(project.name), topics.letters_topic(project.name)]
         own_ids = topics.ids(cluster, own_topics)
         self._topic_ids = dict(zip([topic.name, *own_topics], [topic.id, *own_ids], strict=True))
         self._topics_checked = time.monotonic()
-        schema = schema_of(project.name, name, producer)
+        self._schema = schema_of(project.name, name, producer)
         # A definition that is refused must not fence the copy that is running.
         before = read_state(cluster, stable=True)
-        stored = _stored_schemas(topic, before)
-        with project.producers[name].locating():
-            for earlier in stored.values():
-                check_evolution(earlier, schema, f"the messages of {topic.name}")
-        prefix = prefix_for(cluster, topic.name, schema, stored)
+        self._stored_schemas = _stored_schemas(topic, before)
+        self._check_evolution(self._stored_schemas.values())
+        self._prefix = prefix_for(cluster, topic.name, self._schema, self._stored_schemas)
 
-        self.outbox = held.enter_context(closing(Outbox(cluster, name, topic.partitions)))
-        self._state = state = read_state(cluster, earlier=before).producers.get(name, ProducerState())
+        with ExitStack() as held:
+            self.outbox = held.enter_context(closing(Outbox(cluster, name, topic.partitions)))
+            self._state = state = read_state(cluster, earlier=before).producers.get(name, ProducerState())
+            self._held = held.pop_all()
         definition = _fingerprint(project.producers[name].data, producer)
-        edited = state.definition not in ("", definition)
+        self._edited = state.definition not in ("", definition)
+        self._stamp_is_known = state.topic_id == topic.id and state.stamp > 0
+        if not state.topic_id or state.own_topic_ids[1:] not in ([], own_ids[1:]):
+            state.letters_lost = True
         if state.topic_id != topic.id:
-            state.position, state.whole, state.refused_among = None, False, 0
-        if edited or state.own_topic_ids not in ([], own_ids):
+            state.position, state.whole, state.refused_among, state.deletes_wait = None, False, 0, None
+        if self._edited or state.own_topic_ids not in ([], own_ids) or (state.format == 1 and state.error):
             state.position = None
         state.copy, state.definition, state.topic_id, state.own_topic_ids = copy, definition, topic.id, own_ids
-        self.outbox.send(Parcel(), state)
-        self._unsent_schema = {schema_key(topic.name, prefix): msgspec.json.encode(schema | {_TOPIC_ID: topic.id})}
-        if prefix in stored and not producer.version:
-            # The stored one may name a version field, whose values still order the records.
-            self._unsent_schema = {}
+        self._files: CacheFiles | None = None
 
-        self._ledger = held.enter_context(closing(Ledger(cluster, topic, state.stamp)))
-        self._saved, self._read = (state.stamp, time.monotonic()), Read(iter(()))
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Turns an error of the local files into Outage if a new ledger fixes it, and else into CacheError."""
+        with self._held:
+            if isinstance(error, sqlite3.Error) and is_damage(error) and self._files:
+                self._files.discard_ledger()
+                raise Outage(f"the cache {self._files.ledger} is damaged, so it is rebuilt from the topic") from None
+            if isinstance(error, sqlite3.OperationalError | CacheError):
+                failure = error if isinstance(error, CacheError) else CacheError(error)
+                self.report(failure)
+                raise failure from None
+
+    def open(self) -> None:
+        """Bring the ledger up to date, and store again what a lost state topic held."""
+        state, producer = self._state, self._producer
+        self.outbox.send(Parcel(), state)
+        self._files = CacheFiles(self._cluster, self._topic, self._held)
+        earlier_stamp = self._files.remove_obsolete()
+        is_csv = bool(producer.file or producer.http) and formats.name_of(producer) == "csv"
+        self._ledger = self._held.enter_context(closing(Ledger(self._files.ledger, tracks_files=is_csv)))
+        stamp = self._ledger.catch_up(self._cluster, self._topic, state.stamp if self._stamp_is_known else None)
+        self._saved, self._read = (stamp, time.monotonic()), Read(iter(()))
+        state.stamp = max(state.stamp, stamp, earlier_stamp)
+        state.letters_lost = state.letters_lost and not self._ledger.is_empty()
+        self._restore_schemas()
+
         reading = Reading(producer)
-        self._rejects = Rejects(cluster, name, reading)
-        largest = min(limits.RECORD_BYTES, topic.message_bytes - _ENVELOPE_BYTES)
-        self._differ = Differ(reading, Encoder(schema, prefix), self._ledger, self._rejects, state.stamp, largest)
-        if edited:
+        self._rejects = Rejects(self._cluster, self._name, reading)
+        largest = min(limits.RECORD_BYTES, self._topic.message_bytes - _ENVELOPE_BYTES)
+        encoder = Encoder(self._schema, self._prefix)
+        self._differ = Differ(reading, encoder, self._ledger, self._rejects, state.stamp, largest)
+        self._absences = Absences(self._name, producer.delete_missing, self._ledger, self._differ, state)
+        if self._edited:
             self.redrive()
 
     def check(self) -> None:
@@ -104,26 +138,36 @@ class Session:
     def poll(self, source: Source, options: PollOptions) -> None:
         """Read the source once. When this returns, Kafka has committed the records and the cursor."""
         self.check()
+        state, absences = self._state, self._absences
+        # Only a full read shows whether refused deletes are still due.
+        full = any(options) or state.refused_among or state.letters_lost
+        self._ledger.reject_again = state.letters_lost
         self._differ.begin()
-        trouble = None
-        read = source.read(None if any(options) else self._state.position)
-        count, position = self._send(read)
-        if self._producer.delete_missing and read.complete:
-            if read.slippery and self._ledger.count_live()[1]:
-                # Only what a second read lacks too counts as absent.
-                self._send(read := source.read(None))
-            if read.complete:
-                trouble = self._delete_missing(count, options.allow_deletes)
-        if read.complete or self._state.error != _DELETES_WAIT:
-            self._state.error = trouble
-        self._state.polled_at = time.time()
+        result = self._send(source, None if full else state.position, options)
+        absences.note_failures(result)
+        if absences.needs_full_read(result):
+            self._differ.begin()
+            from_cursor, result = result, self._send(source, None, options)
+            absences.compare(from_cursor, result)
+        if absences.needs_second_read(result):
+            first, result = result, self._send(source, None, options)
+            result.failed, result.ignored = first.failed | result.failed, first.ignored | result.ignored
+        for parcel in absences.settle(result, options.allow_deletes):
+            self._post(parcel)
+
         # Only an HTTP source can start in the middle. Any other has given all it has once a read ends cleanly.
-        listed_all = (read.complete or not self._producer.http) and not read.failed
-        if listed_all and not self._state.whole and (options.allow_deletes or not self._ledger.is_empty()):
-            self._state.whole = True
-            self.outbox.send(Parcel(), self._state)
-        self._post(Parcel(), position)
+        listed_all = (result.complete or not self._producer.http) and not result.failed
+        became_whole = listed_all and not state.whole and (options.allow_deletes or not self._ledger.is_empty())
+        must_store = became_whole or state.letters_lost
+        state.whole, state.letters_lost = state.whole or became_whole, False
+        state.error, state.polled_at = result.failure() or state.deletes_wait, time.time()
+        self._post(Parcel(), result.position)
+        if must_store:
+            self.outbox.send(Parcel(), state)
         self._save()
+        # While deletes wait for a key, its dead letter makes the run end with status 3, unless it was cleared.
+        if result.failed or (state.deletes_wait and not self._rejects.has_keyless()):
+            raise SourceError(state.error)
 
     def fail(self, error: Exception) -> None:
         """Store what was read before `error`, and the error for `status`."""
@@ -132,9 +176,17 @@ class Session:
             lambda origin: bool(self._producer.file) and origin_of(f"{origin}0") not in final
         ):
             self._post(parcel)
+        for parcel in self._differ.resolve(Older.COUNT):
+            self._post(parcel)
+        self._post(self._rejects.close_unlisted(self._read.finished))
+        self.report(error)
+        self._save()
+
+    def report(self, error: Exception | str) -> None:
+        """Store why the producer failed, for `status`."""
         self._state.error = str(error)
         self.outbox.send(Parcel(), self._state)
-        self._save()
+        self.outbox.drain()
 
     def redrive(self) -> None:
         """Send the rejected records that today's definition accepts, unless a later message has their key."""
@@ -144,61 +196,134 @@ class Session:
             self._post(parcel)
         self._save()
 
-    def _send(self, read: Read) -> tuple[int, Position | None]:
-        """Send a read's changes. Returns how many records it listed, and a position that is not stored yet."""
-        deletes, self._read = self._producer.delete_missing, read
-        count, held, origins = 0, None, set()
-        with closing(_ahead(self._remembered(read))) as batches:
+    def finish(self) -> None:
+        """Store the state as it stands, with the time of the last poll."""
+        self.outbox.send(Parcel(), self._state)
+        self._save()
+
+    def _check_evolution(self, stored: Iterable[Schema]) -> None:
+        with self._cluster.project.producers[self._name].locating():
+            for earlier in stored:
+                check_evolution(earlier, self._schema, f"the messages of {self._topic.name}")
+
+    def _restore_schemas(self) -> None:
+        """The ledger has a copy of each schema. Without one, today's schema is the only one that can be stored."""
+        stored = {prefix: msgspec.json.encode(schema) for prefix, schema in self._stored_schemas.items()}
+        current = {self._prefix: msgspec.json.encode(self._schema | {_TOPIC_ID: self._topic.id})}
+        copies = self._ledger.schemas()
+        lost = {prefix: schema for prefix, schema in copies.items() if prefix not in stored}
+        if lost:
+            self.outbox.send(Parcel(schemas=self._by_key(lost)), self._state)
+            self.outbox.drain()
+            self._check_evolution(map(msgspec.json.decode, lost.values()))
+        if not stored and self._prefix not in lost and self._ledger.has_live():
+            self.outbox.send(Parcel(schemas=self._by_key(current)), self._state)
+            stored = current
+        if not stored.items() <= copies.items():
+            self._ledger.note_schemas(stored)
+            self._ledger.commit()
+        # The stored one may name a version field, whose values still order the records.
+        self._unsent_schema = {} if self._prefix in stored | lost and not self._producer.version else current
+
+    def _by_key(self, schemas: dict[bytes, bytes]) -> dict[str, bytes]:
+        return {schema_key(self._topic.name, prefix): schema for prefix, schema in schemas.items()}
+
+    def _send(self, source: Source, start: Position | None, options: PollOptions) -> ReadResult:
+        """Read from `start`, and send the changes among the records that the source lists."""
+        producer, differ = self._producer, self._differ
+        self._read = read = source.read(start)
+        result, differ.unreadable = ReadResult(from_start=not start), 0
+        folder, has_footer = self._cluster.project.folder, self._state.keyless_rows > 0
+        stalls = StallCheck(self._ledger, differ.reading, folder, producer.delete_missing, has_footer)
+        older = Older.ACCEPT if options.accept_older else Older.REJECT
+        if producer.topic and start:
+            older = Older.REJECT_IF_DELETED
+        resolved_at = time.monotonic()
+        try:
+            with closing(self._batches(read)) as batches:
+                for batch in batches:
+                    if self._ledger.tracks_files:
+                        batch, last = stalls.split(batch)
+                        if last:
+                            self._send_batch(batch, result, may_move=False)
+                            if not options.allow_deletes and stalls.refuses(last):
+                                continue
+                            batch = last
+                    self._send_batch(batch, result, may_move=not stalls.stalled)
+                    if producer.python and batch.position and time.monotonic() - resolved_at > _SAVE_SECONDS:
+                        # A generator may never end.
+                        self._post_all(differ.resolve(older))
+                        resolved_at = time.monotonic()
+        except SourceError:
+            stalls.finish(read.finished)
+            raise
+        finally:
+            if stalls.stalled:
+                read.final.clear()
+                read.finished.clear()
+        stalls.finish(None)
+        if stalls.stalled:
+            raise stalls.error()
+
+        self._post_all(differ.release())
+        if producer.file and not read.every_file:
+            self._look_in_skipped_files(source)
+        self._post_all(differ.resolve(older))
+        result.from_start = result.from_start or read.complete
+        result.complete, result.slippery = read.complete, read.slippery
+        result.failed, result.ignored, result.unreadable_keys = read.failed, read.ignored, differ.unreadable
+        listed_all = read.complete or (bool(producer.python) and not start)
+        self._post(
+            self._rejects.close_unlisted(None if listed_all and not read.failed | read.ignored else read.finished)
+        )
+        return result
+
+    def _send_batch(self, batch: Batch, result: ReadResult, may_move: bool) -> None:
+        producer, differ = self._producer, self._differ
+        result.rows += len(batch.rows)
+        parcel = differ.diff(batch)
+        if parcel and (producer.delete_missing or producer.http) and "cursor" not in (self._state.position or {}):
+            # It stood for the source's whole content, which the topic no longer equals should this read break.
+            self._state.position = None
+        if flood := self._rejects.flood(len(batch.rows)):
+            self._post(parcel)
+            raise flood
+        if batch.position is None or not may_move:
+            self._post(parcel)
+            return
+        result.position = batch.position
+        if differ.holding and not producer.file:
+            self._post(parcel)
+            self._post_all(differ.release())
+            parcel = Parcel()
+        # A position vouches for all before it, so it waits for deletes and for rows that are held back.
+        waits = producer.delete_missing or differ.holding or differ.deferring
+        self._post(parcel, None if waits else batch.position)
+
+    def _look_in_skipped_files(self, source: Source) -> None:
+        """A lower version in a changed file is only an older copy if an unchanged file still has the higher one."""
+        wanted = self._differ.count_unconfirmed()
+        if not wanted:
+            return
+        with closing(self._batches(source.read(None))) as batches:
             for batch in batches:
-                count += len(batch.rows)
-                self._tally.counts["read"] += len(batch.rows)
-                parcel = self._differ.diff(batch)
-                if parcel and (deletes or self._producer.http) and "cursor" not in (self._state.position or {}):
-                    # It stood for the source's whole content, which the topic no longer equals should this read break.
-                    self._state.position = None
-                if flood := self._rejects.flood(len(batch.rows)):
-                    self._post(parcel)
-                    raise flood
-                held = held if batch.position is None else batch.position
-                if batch.position is not None and self._differ.holding and not self._producer.file:
-                    self._post(parcel)
-                    self._release()
-                    parcel = Parcel()
-                # A position vouches for all before it, so it waits for deletes and for rows that are held back.
-                self._post(parcel, None if deletes or self._differ.holding else batch.position)
-                if self._producer.file and batch.origin:
-                    origins.add(batch.origin)
-        self._release()
-        self._post(self._rejects.close_unlisted(("",) if deletes and read.complete else tuple(origins)))
-        return count, held
+                wanted -= self._differ.confirm(batch)
+                if not wanted:
+                    return
 
-    def _remembered(self, read: Read) -> Iterator[Batch]:
-        with closing(Memo(self._ledger.file.with_suffix(".memo"), self._differ.reading)) as memo:
-            read.recall = memo.batch
-            yield from read.batches
+    def _batches(self, read: Read) -> Generator[Batch, None, None]:
+        def remembered(files: CacheFiles) -> Iterator[Batch]:
+            with closing(Memo(files.memo, self._differ.reading)) as memo:
+                read.recall = memo.batch
+                yield from read.batches
 
-    def _release(self) -> None:
-        for parcel in self._differ.release():
+        assert self._files is not None
+        return read_ahead(remembered(self._files), self._stop, self.check)
+
+    def _post_all(self, parcels: Iterable[Parcel]) -> None:
+        for parcel in parcels:
             self._post(parcel)
             self._rejects.flood(0)
-
-    def _delete_missing(self, listed: int, allowed: bool) -> str | None:
-        """Returns why deletes are waiting, for `status`."""
-        live, missing = self._ledger.count_live()
-        if self._differ.unreadable:
-            if missing:
-                log.warning(_DELETES_WAIT)
-            return _DELETES_WAIT if missing else None
-        # The upserts of a refused read land, and must not make the same read look harmless the next time.
-        before = self._state.refused_among or live - self._differ.added
-        if missing and not allowed and (not listed or missing > limits.most_deletes(before)):
-            self._state.refused_among = before
-            cause = f"would delete {missing:,} of {before:,} records" if listed else "came back empty"
-            raise TooManyDeletes(f"the read {cause}, so nothing was deleted; if it is right, use --allow-deletes")
-        self._state.refused_among = 0
-        for absent in self._ledger.missing():
-            self._post(self._differ.delete(absent))
-        return None
 
     def _post(self, parcel: Parcel, position: Position | None = None) -> None:
         """The records and the position after them go into one transaction."""
@@ -208,12 +333,12 @@ class Session:
         if moved:
             state.position = position
         state.stamp = self._differ.stamp
-        if self._differ.counts["sent"]:
+        if self._unsent_schema and any(value is not None for _, value, _ in parcel.messages):
             # Stored with its first record, so a schema under which all was rejected binds no later one.
-            parcel.schemas, self._unsent_schema = self._unsent_schema, {}
-        self._tally.counts.update(self._differ.counts, rejected=self._rejects.count)
-        self._differ.counts.clear()
-        self._rejects.count = 0
+            self._ledger.note_schemas(self._unsent_schema)
+            parcel.schemas, self._unsent_schema = self._by_key(self._unsent_schema), {}
+        # "unchanged" waits for the next save, since a later row of the same key can take one back.
+        self._publish_counts(but="unchanged")
         if parcel or moved:
             self.outbox.send(parcel, state)
         else:
@@ -221,20 +346,25 @@ class Session:
         if time.monotonic() - self._saved[1] > _SAVE_SECONDS:
             self._save()
 
+    def _publish_counts(self, but: str = "") -> None:
+        counts = self._differ.counts
+        counts["rejected"], self._rejects.count = self._rejects.count, 0
+        for outcome in counts.keys() - {but}:
+            if number := counts.pop(outcome):
+                self._tally.counts[outcome] += number
+
     def _save(self) -> None:
+        self._publish_counts()
         if self._saved[0] != self._state.stamp:
             # A commit after the ends are known shows that no newer copy had written before them.
-            ends = self._cluster.ends(self._partitions)
+            ends = self._cluster.ends(self._topic.partitions)
             self.outbox.send(Parcel(), self._state)
             self.outbox.drain()
             self._ledger.save(self._state.stamp, ends)
         self.outbox.drain()
+        if self._ledger.tracks_files:
+            self._ledger.commit()
         self._saved = self._state.stamp, time.monotonic()
-
-    def finish(self) -> None:
-        """Store the state as it stands, with the time of the last poll."""
-        self.outbox.send(Parcel(), self._state)
-        self._save()
 
 
 def _stored_schemas(topic: topics.Topic, state: State) -> dict[bytes, Schema]:
@@ -248,16 +378,3 @@ def _fingerprint(written: dict[str, object], producer: Producer) -> str:
     address = [producer.http.url, producer.http.params] if producer.http else producer.file
     settings = {key: value for key, value in written.items() if key != "every"}
     return fingerprint(settings, address, producer.options)
-
-
-def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
-    """Fetch each batch in a thread of its own while the one before it is sent."""
-    reader = ThreadPoolExecutor(1, "source")
-    try:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
-    finally:
-        reader.submit(getattr(batches, "close", int))
-        reader.shutdown(wait=False)

@@ -66,6 +66,10 @@ class Read:
     """A record can slide between pages and go unseen, so an absence must be confirmed by a second read."""
     final: set[str] = field(default_factory=set)
     """Once a pass over files has raised SourceError: the files that it read after the last broken one."""
+    finished: set[str] = field(default_factory=set)
+    """In a pass over files: those that it has read to their end."""
+    every_file: bool = False
+    """In a pass over files: it skips none as unchanged."""
     recall: Recall | None = None
     """The reader may set this before the first batch, and the source may use it."""
     failed: dict[str, str] = field(default_factory=dict)
