@@ -224,3 +224,11 @@ def test_large_messages_are_decoded_a_few_at_a_time(site, team, monkeypatch):
 
     assert site.produce()["sent"] == 24
     assert max(decoded) <= 5
+
+
+def test_a_tombstone_deletes_no_other_record_where_messages_have_keys_of_their_own(site, team):
+    team.send(("b", team.article("a", "first")[1]), ("c", team.article("b", "second")[1]), ("b", None))
+    site.load()
+
+    assert site.column(TITLES) == ["first", "second"]
+    assert ["names no record" in letter.reason for letter in site.letters()] == [True]

@@ -127,3 +127,9 @@ def test_damaged_utf8_is_not_blamed_on_the_encoding():
     with pytest.raises(SourceError, match=r"in:3: .*cut short") as raised:
         read("csv", "id\nZoë\nZoë".encode()[:-1])
     assert "cp1252" not in str(raised.value)
+
+
+def test_a_row_of_totals_is_no_record():
+    records = read("csv", "id,city,n\nTotal,Paris,1\nShell,,2\nGrand Total,,3\n")
+    assert "looks like totals" in records.pop()
+    assert records == [{"id": "Total"}, {"id": "Shell"}]

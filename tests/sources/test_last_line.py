@@ -2,6 +2,7 @@
 
 import pytest
 
+from graphfeed.errors import SourceError
 from tests.sources.reading import read, stream
 
 LINES = {"csv": lambda n: f"{n},kim", "jsonl": lambda n: f'{{"id": {n}}}'}
@@ -23,3 +24,18 @@ def test_a_last_row_of_several_lines():
 
 def test_short_rows_above_an_open_last_line_are_filled():
     assert read("csv", "id,a,b\n1,x\n2,y,z", {"b": None}) == [{"id": "1", "b": None}, {"id": "2", "b": "z"}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_yaml_that_stops_inside_a_line(encoding):
+    whole = "- id: 1\n  reader: kimberly\n"
+    marked = [
+        next(stream("yaml", text.encode(encoding), encoding=encoding)).unterminated for text in (whole, whole[:-6])
+    ]
+    assert marked == [False, True]
+
+
+def test_an_empty_yaml_file_deletes_nothing():
+    assert read("yaml", "") == read("yaml", "[]", delete_missing=True) == []
+    with pytest.raises(SourceError, match="no document"):
+        read("yaml", "# Exported\n", delete_missing=True)

@@ -94,3 +94,13 @@ def test_a_python_mapping_gets_native_values(offline, cli):
         "n": 7,
         "days": ["2020-01-02"],
     }
+
+
+def test_a_preview_of_shared_values_holds_what_a_load_would(site):
+    site.news()
+    named = [article(1, author="a", author_name="A"), article(2, author="a", author_name="A", open=True)]
+    site.load([*named, article(3, author="a"), article(4, author="b", author_name="Gone"), article(4, 2, removed=True)])
+
+    found = sketch(site.project, ["news"], 100)
+    nodes = Counter(((kind.label,), tuple(sorted(values.items()))) for (kind, _), values in found.nodes.items())
+    assert nodes == site.sandbox.snapshot()[0]

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphfeed.errors import BadRecord
-from graphfeed.graph.changes import NOTHING, Change, Content
+from graphfeed.graph.changes import NOTHING, Change, Changes, Mapper
 from graphfeed.graph.model import Model
-from graphfeed.graph.order import settle
-from graphfeed.graph.shapes import PUBLIC, SHAPES, Column, EdgeShape, Key, Kind
+from graphfeed.graph.shapes import PUBLIC, Column, Key, Kind
+from graphfeed.preview.empty_graph import first_load, written_columns
 from graphfeed.preview.taste import Tasted, taste
 from graphfeed.producers.times import EPOCH, MICROSECOND
 from graphfeed.project.contract import Field
@@ -36,66 +36,47 @@ class Sketch:
     def patterns(self) -> Counter[tuple[str, str, str]]:
         return Counter((source[0].label, kind, target[0].label) for source, kind, target, _ in self.edges)
 
-    def node(self, kind: Kind, key: Key) -> NodeId:
-        if (kind, key) not in self.nodes:
-            self.nodes[kind, key] = _properties(kind.key, key if len(kind.key) > 1 else [key])
-        return kind, key
-
-    def add(self, kind: Kind, key: Key, content: Content, withheld: bool) -> None:
-        """A shared node takes the last gift, and never over what its own record sets."""
-        if content.shape:
-            self.nodes[self.node(kind, key)] |= _properties(SHAPES[content.shape].columns, content.values)
-        for id, parts in content.parts.items():
-            shape = SHAPES[id]
-            for name, values in parts.items():
-                if not isinstance(shape, EdgeShape):
-                    self.nodes[self.node(shape.kind, name)] |= _properties(shape.columns, values)
-                elif not (withheld and shape.grants):
-                    source, target = {"source": (key, name), "target": (name, key), "": name}[shape.home]
-                    ends = self.node(shape.source, source), self.node(shape.target, target)
-                    self.edges.append((ends[0], shape.type, ends[1], _properties(shape.columns, values)))
-
-    def give(self, contents: Sequence[Content]) -> None:
-        for content in reversed(contents):
-            for id, gifts in content.gifts.items():
-                for key, values in gifts.items():
-                    node = self.node(SHAPES[id].kind, key)
-                    self.nodes[node] |= _properties(SHAPES[id].columns, values) | self.nodes[node]
-
 
 def sketch(project: Project, consumers: list[str], limit: int) -> Sketch:
     """Reads up to `limit` records from each source."""
     result = Sketch(project.name)
-    models = [Model(project, name) for name in consumers]
     tasted = {name: taste(project, name, limit) for name in project.producers_of(consumers)}
-    changes: dict[tuple[Kind, Key, frozenset[str]], list[Change]] = {}
-    peers = {owner: ranks for model in models for owner, ranks in model.peers.items()}
-    for producer, mapper in (pair for model in models for pair in model.mappers.items()):
-        owner = mapper.owner
-        keyed = [record for record in _in_order(tasted[producer]) if record.key is not None]
-        live = [record for record in keyed if not (record.fault or record.deleted)]
-        # A Python mapping gets native values in place, and may change them further.
-        copies = [copy.deepcopy(each.values) for each in live]
-        contents = iter(mapper.map(copies, [mapper.key(each.key) for each in live]))
-        for stamp, record in enumerate(keyed, 1):
-            content = None if record.fault else NOTHING if record.deleted else next(contents)
-            if isinstance(content, BadRecord):
-                record.fault, content = str(content), None
-            change = Change(owner.id, mapper.key(record.key), stamp, record.version, content)
-            changes.setdefault((owner.kind, change.key, frozenset(peers[owner.id])), []).append(change)
+    changes = Changes([], {})
+    for consumer in consumers:
+        model = Model(project, consumer)
+        changes.peers |= model.peers
+        for producer, mapper in model.mappers.items():
+            changes.items += _changes(mapper, tasted[producer])
 
-    standing = []
-    for (kind, key, _), versions in changes.items():
-        settled = settle([], versions, peers[versions[0].owner])
-        if settled.winner and settled.winner.content:
-            result.add(kind, key, settled.winner.content, bool(settled.withheld))
-            standing.append(settled.winner.content)
-    result.give(standing)
+    nodes, edges = first_load(changes)
+    for node in nodes:
+        key = node.key if len(node.kind.key) > 1 else [node.key]
+        columns = [*node.kind.key, *written_columns(node)]
+        result.nodes[node.kind, node.key] = _properties(columns, [*key, *node.values])
+    for source, shape, target, values in edges:
+        properties = _properties(shape.columns, values)
+        result.edges.append(((source.kind, source.key), shape.type, (target.kind, target.key), properties))
     for producer, records in tasted.items():
         fields = project.contract(producer).fields
         result.records[producer] = [_record(fields, each.values) for each in records if not each.fault]
         result.rejects += [(each.place, each.fault) for each in records if each.fault]
     return result
+
+
+def _changes(mapper: Mapper, records: list[Tasted]) -> list[Change]:
+    """A record that the mapping rejects gets its `fault`."""
+    keyed = [record for record in _in_order(records) if record.key is not None]
+    live = [record for record in keyed if not (record.fault or record.deleted)]
+    # A Python mapping gets native values in place, and may change them further.
+    copies = [copy.deepcopy(record.values) for record in live]
+    contents = iter(mapper.map(copies, [mapper.key(record.key) for record in live]))
+    changes = []
+    for stamp, record in enumerate(keyed, 1):
+        content = None if record.fault else NOTHING if record.deleted else next(contents)
+        if isinstance(content, BadRecord):
+            record.fault, content = str(content), None
+        changes.append(Change(mapper.owner.id, mapper.key(record.key), stamp, record.version, content))
+    return changes
 
 
 def _in_order(records: list[Tasted]) -> list[Tasted]:
@@ -114,11 +95,9 @@ def _readable(value: Any, type: str) -> Any:
 
 
 def _properties(columns: Iterable[Column], values: Sequence[Any]) -> Properties:
-    return {
-        column.name: _readable(value, column.type)
-        for column, value in zip(columns, values, strict=True)
-        if value is not None and (column.name == PUBLIC or not column.name.startswith("_"))
-    }
+    last = {column.name: _readable(value, column.type) for column, value in zip(columns, values, strict=True)}
+    shown = (name for name in last if name == PUBLIC or not name.startswith("_"))
+    return {name: last[name] for name in shown if last[name] is not None}
 
 
 def _record(fields: dict[str, Field], values: Any) -> Any:

@@ -41,6 +41,8 @@ class TopicSource:
         self._topic = producer.topic or ""
         self._objects = Objects(producer, where)
         self._reading = Reading(producer)
+        self._has_other_keys = False
+        """The last message that was checked has a key that is not its record's, so a tombstone names no record."""
 
     def read(self, position: Position | None) -> Read:
         servers.required("SCHEMA_REGISTRY_URL", self._project.variables)
@@ -120,9 +122,14 @@ class TopicSource:
             except BadRecord as error:
                 broken[index] = str(error)
         batch = self._objects.batch(records, f"{self._topic} partition {messages[0].partition()} offset ")
+        self._compare_keys(messages, batch, broken.keys() | deleted | batch.broken.keys())
         for index in broken.keys() | deleted:
             batch.broken.pop(index, None)
             key = self._key(messages[index].key() or b"")
+            if key is not None and self._has_other_keys:
+                key = None
+                why = "the topic's message keys are not the producer's `key`, so this tombstone names no record"
+                broken.setdefault(index, f"{why}; key the producer as the messages are keyed")
             batch.rows[index] = self._row_of(key)
             if key is None:
                 broken.setdefault(index, "the tombstone's key is neither text nor Avro that gives the producer's `key`")
@@ -130,6 +137,15 @@ class TopicSource:
         batch.broken |= broken
         batch.deleted = frozenset(deleted - broken.keys())
         return batch
+
+    def _compare_keys(self, messages: list[Message], batch: Batch, unread: set[int]) -> None:
+        """Check one message of the batch. A topic is keyed in one way, and decoding every key would be slow."""
+        index = next((index for index in range(len(messages)) if index not in unread), None)
+        if index is None or (key := self._key(messages[index].key() or b"")) is None:
+            return
+        (own, given), unreadable, _ = self._reading.keys([batch.rows[index], self._row_of(key)])
+        if 0 not in unreadable:
+            self._has_other_keys = own != given
 
     def _decode(self, data: bytes) -> Any:
         """As JSON would hold it: times as ISO 8601, decimals and UUIDs as text, bytes as Base64."""

@@ -50,6 +50,7 @@ _ZONE_HOURS = {
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[Tt ]|$)|\d{8}(?:T|$)")
 _RSS = re.compile(r"(?:\w+, *)?(\d\d?) (\w{3}) (\d{4}|\d\d) (\d\d?):(\d\d)(?::(\d\d))? *([A-Z]+|[+-]\d\d:?\d\d)?")
 _NUMBER = re.compile(r"[+-]?[0-9]{1,20}(\.[0-9]+)?")
+_FORMAT_BY_DIGITS = {4: '"%Y"', 9: "seconds", 10: "seconds", 12: "millis", 13: "millis", 15: "micros", 16: "micros"}
 _UNKNOWN = 'not a valid time in a known spelling; give its `format:`, such as "%d/%m/%Y %H:%M"'
 
 
@@ -81,8 +82,12 @@ def _by_pattern(text: str, pattern: str) -> datetime:
 
 def _by_words(text: str) -> datetime:
     if _NUMBER.fullmatch(text):
-        raise _Explained('a bare number is ambiguous as a time; set `format:` to seconds, millis, micros or "%Y"')
-    if re.search(r"(?<![\d:./-])\d\d?([./-]) ?\d\d?\1 ?\d\d", text):
+        digits = len(text.lstrip("+-").partition(".")[0])
+        cure = "if it is a spreadsheet's day number, export the column as dates, and else give its `format:`"
+        if digits in _FORMAT_BY_DIGITS:
+            cure = f"if it is what it looks like, set `format: {_FORMAT_BY_DIGITS[digits]}`"
+        raise _Explained(f"a bare number is ambiguous as a time; {cure}")
+    if re.search(r"(?<![\d:./-])\d\d?([./-]) ?\d\d?\1 ?\d\d|^\d\d?[\s,./-]+\d\d?[\s,./-]+\d{4}", text):
         raise _Explained('the order of day and month is ambiguous; set `format:` to "%d/%m/%Y" or "%m/%d/%Y"')
     if len(text) > 100 or not re.search(r"(?<![\d+-])\d{4}|-[A-Za-z]{3}-\d{4}", text):
         raise ValueError

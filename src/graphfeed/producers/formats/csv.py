@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from graphfeed import limits
 from graphfeed.errors import ProjectError, SourceError
-from graphfeed.producers.formats.csv_ambiguity import DecimalMarks, swallows_rows
+from graphfeed.producers.formats.csv_ambiguity import DecimalMarks, rows_of_totals, swallows_rows
 from graphfeed.producers.formats.text import BATCH_ROWS, CHUNK, Text, too_large
 from graphfeed.producers.source import Batch, Row
 from graphfeed.producers.values import AMBIGUOUS_DOT
@@ -102,6 +102,7 @@ class Csv:
         self._text = Text(producer.encoding, where)
         self._delimiters = producer.delimiter or ",;\t|"
         self._quoting = producer.quoting
+        self._key_columns = list(_columns({n: f for n, f in self._fields.items() if n in producer.key}))
         self._numbers = list(_unmarked_numbers(producer.fields))
         self._wanted = list(_columns(producer.fields))
         self._needed = list(_columns({n: f for n, f in self._fields.items() if f.required or n in producer.key}))
@@ -247,6 +248,10 @@ class Csv:
                 return [self.lookup(record, path) for record in records]
 
         broken = {index: record[3] for index, record in enumerate(records) if record[3]}
+        for index in rows_of_totals(column(self._key_columns[0]), (record[1] for record in records)):
+            broken.setdefault(
+                index, "the row looks like totals; remove it, or fill in its empty cells if it is a record"
+            )
         for name, path in self._numbers if records else ():
             for index in records[0][0].marks.ambiguous(path, column(path), (record[1] for record in records)):
                 broken.setdefault(index, f'field "{name}": {AMBIGUOUS_DOT}')

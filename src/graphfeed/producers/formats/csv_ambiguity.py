@@ -1,4 +1,4 @@
-"""Finds what a delimited file can mean in two ways: a stray quote, and a dot that may separate thousands."""
+"""Finds what a delimited file can mean in two ways: stray quotes, rows of totals, and dots in numbers."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,6 +10,25 @@ _DECIMAL_DOT = re.compile(r"^[+-]?(?:(?:0?|[0-9]{4,})\.[0-9]+|[0-9]+\.(?:[0-9]{1
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:[0-9]{1,3}(?:\.[0-9]{3})+,[0-9]+|[0-9]+,[0-9]{1,2}|0,[0-9]+)")
 _INDENTATION = re.compile(r"\n[\t ]+")
 _MILLIONS = re.compile(r"[0-9]\.[0-9]{3}\.[0-9]{3}")
+_TOTALS = frozenset(
+    spelling + end
+    for word in ("total", "totals", "grand total", "subtotal", "sum")
+    for spelling in (word, word.capitalize(), word.title(), word.upper())
+    for end in ("", ":")
+)
+
+
+def rows_of_totals(keys: Sequence[str | None], rows: Iterable[list[str]]) -> list[int]:
+    """The indexes of the rows whose key is a word such as Total, and which hold only numbers and gaps besides."""
+    if _TOTALS.isdisjoint(keys):
+        return []
+    found = []
+    for index, (key, row) in enumerate(zip(keys, rows, strict=True)):
+        if key in _TOTALS:
+            others = [cell.strip() for cell in row if cell.strip() != key]
+            if any(others) and not all(others) and not any(sign.isalpha() for cell in others for sign in cell):
+                found.append(index)
+    return found
 
 
 def swallows_rows(cells: list[str], delimiter: str, width: int, spaced: bool) -> bool:

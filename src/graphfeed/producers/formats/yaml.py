@@ -59,6 +59,7 @@ class Yaml(Objects):
     def __init__(self, producer: Producer, where: str) -> None:
         super().__init__(producer, where)
         self._text = Text(producer.encoding, where)
+        self._deletes = producer.delete_missing
 
     def _documents(self, body: bytes, name: str) -> list[Any]:
         limit = limits.YAML_BYTES // limits.MIB
@@ -89,10 +90,17 @@ class Yaml(Objects):
             body += piece
             if len(body) > limits.YAML_BYTES:
                 break
-        records = [record for top in self._documents(bytes(body), name) for record in self._records_of_file(top, name)]
+        documents = self._documents(bytes(body), name)
+        if self._deletes and not documents:
+            cure = "get the whole file, or remove it to delete its records"
+            raise SourceError(f"{name}: it holds no document, as after a failed export; {cure}")
+        records = [record for top in documents for record in self._records_of_file(top, name)]
+        # YAML that is cut inside a line is mostly still valid. The NULs are those of UTF-16.
+        unterminated = not body.rstrip(b"\0").endswith((b"\n", b"\r"))
         for start in range(0, len(records), BATCH_ROWS):
             batch = self.batch(records[start : start + BATCH_ROWS], f"{name} #")
             batch.marks = range(start + 1, start + len(batch.rows) + 1)
+            batch.unterminated = unterminated and start + BATCH_ROWS >= len(records)
             yield from cut_by_bytes(batch)
 
 
