@@ -40,7 +40,10 @@ def test_deletions_versions_and_years(site):
     assert site.column(TITLES) == ["second", "t3"]
     load(site, 3, article(2, "back", year=2021))
     assert site.column(TITLES) == ["back", "second", "t3"]
-    load(site, 4, article(4, "first again", year=2025), full=True)
+    load(site, 4, article(4, "first again", year=2025))
+    assert site.column(TITLES) == ["back", "second", "t3"]
+    assert not site.letters()
+    load(site, 5, deletion(99), full=True)
     assert site.column(TITLES) == ["back", "second", "t3"]
     assert not site.letters()
 

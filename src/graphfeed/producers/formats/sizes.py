@@ -1,6 +1,6 @@
 """Cuts batches by bytes, so that memory does not depend on how large or how repetitive the records are."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -14,13 +14,16 @@ _Item = TypeVar("_Item")
 _CELL_BYTES = 8
 
 
-def size_of(value: Any) -> int:
-    """About the bytes that a row or a value takes once it is encoded. A text that occurs twice counts twice."""
-    if isinstance(value, str):
-        return _CELL_BYTES + len(value)
-    if isinstance(value, list | tuple):
-        return _CELL_BYTES + sum(map(size_of, value))
-    return _CELL_BYTES
+def size_of(row: Sequence[Any]) -> int:
+    """About the bytes that a row takes once it is encoded. A text that occurs twice counts twice."""
+    size = _CELL_BYTES * len(row)
+    for value in row:
+        kind = type(value)
+        if kind is str:
+            size += len(value)
+        elif kind is list or kind is tuple:
+            size += size_of(value)
+    return size
 
 
 def groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[list[_Item]]:
