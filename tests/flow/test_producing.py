@@ -10,6 +10,7 @@ import pytest
 from graphfeed.errors import SourceError, TooManyDeletes
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
+from graphfeed.kafka.envelope import REJECT_SUFFIX, unpack
 from graphfeed.kafka.scan import scan
 from graphfeed.kafka.state import read_state
 from tests.support import ARTICLES, article, wait_for
@@ -22,10 +23,23 @@ def articles(numbers):
     return [article(n) for n in numbers]
 
 
-def keys_on_the_topic(site):
+def messages_on_the_topic(site):
     cluster = Cluster(site.project)
     ends = cluster.ends(topics.ensure(cluster, ["articles"])["articles"].partitions)
-    return [message.key() for messages in scan(cluster, {}, ends) for message in messages]
+    return [message for messages in scan(cluster, {}, ends) for message in messages]
+
+
+def keys_on_the_topic(site):
+    return [message.key() for message in messages_on_the_topic(site)]
+
+
+def envelopes(site):
+    """Each message's record key and envelope, in the order of sending."""
+    found = [
+        (message.key().decode().removesuffix(REJECT_SUFFIX), unpack(message.headers()))
+        for message in messages_on_the_topic(site)
+    ]
+    return sorted(found, key=lambda each: each[1].stamp)
 
 
 def test_only_changes_are_sent_also_from_a_new_machine(site):

@@ -1,5 +1,7 @@
 """Reads a source in a thread of its own, one batch ahead of the producer."""
 
+import logging
+import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -9,7 +11,10 @@ from threading import Event, Thread
 from graphfeed.errors import Stopped
 from graphfeed.producers.source import Batch
 
+log = logging.getLogger(__name__)
+
 _WAKE_SECONDS = 0.5
+_SILENCE_SECONDS = 120
 _STOP_SECONDS = 3
 
 
@@ -32,10 +37,14 @@ def read_ahead(batches: Iterator[Batch], stop: Event, waiting: Callable[[], None
 
     def take() -> Batch | BaseException | None:
         running_at = time.monotonic()
+        warn_at = running_at + _SILENCE_SECONDS
         while time.monotonic() - running_at < _STOP_SECONDS:
             with suppress(Empty):
                 return results.get(timeout=_WAKE_SECONDS)
             waiting()
+            if time.monotonic() > warn_at:
+                log.warning("the source has given no record for %s s; still waiting for it", _SILENCE_SECONDS)
+                warn_at = math.inf
             if not stop.is_set():
                 running_at = time.monotonic()
         raise Stopped

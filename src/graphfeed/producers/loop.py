@@ -106,8 +106,12 @@ class ProducerLoop:
         while not self._stop.is_set():
             due = time.monotonic() + self._producer.every
             try:
-                session.poll(source, self._options)
-                self._tally.ready, self._options = True, PollOptions()
+                failure = session.poll(source, self._options)
+                # A parent can fail for good, and must not keep --allow-deletes in force.
+                self._options = PollOptions()
+                if failure:
+                    raise failure
+                self._tally.ready = True
             except Stopped:
                 break
             except (SourceError, Flood, TooManyDeletes) as error:

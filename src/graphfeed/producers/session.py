@@ -1,6 +1,5 @@
 """One producer's hold on its topic, from fencing the earlier copy until Kafka fails or the producer stops."""
 
-import logging
 import sqlite3
 import threading
 import time
@@ -8,18 +7,13 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-import msgspec
-
 from graphfeed import limits
 from graphfeed.avro.codec import Encoder
-from graphfeed.avro.evolution import check_evolution
-from graphfeed.avro.schema import Schema, schema_of
 from graphfeed.errors import Outage, SourceError
 from graphfeed.hashing import fingerprint
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.kafka.schemas import prefix_for
-from graphfeed.kafka.state import ProducerState, State, read_state, schema_key
+from graphfeed.kafka.state import ProducerState, read_state
 from graphfeed.producers import formats
 from graphfeed.producers.absences import Absences, ReadResult
 from graphfeed.producers.ahead import read_ahead
@@ -30,16 +24,14 @@ from graphfeed.producers.memo import Memo
 from graphfeed.producers.outbox import Outbox, Parcel
 from graphfeed.producers.records import Reading
 from graphfeed.producers.rejects import Rejects
+from graphfeed.producers.schemas import TopicSchemas
 from graphfeed.producers.source import Batch, Position, Read, Source
 from graphfeed.producers.stalls import StallCheck
 from graphfeed.project.producer import Producer
 from graphfeed.tally import Tally
 
-log = logging.getLogger(__name__)
-
 _SAVE_SECONDS = 30
 _TOPIC_CHECK_SECONDS = 2
-_TOPIC_ID = "graphfeed.topic"
 _ENVELOPE_BYTES = 16 * 1024
 
 
@@ -64,12 +56,9 @@ class Session:
         own_ids = topics.ids(cluster, own_topics)
         self._topic_ids = dict(zip([topic.name, *own_topics], [topic.id, *own_ids], strict=True))
         self._topics_checked = time.monotonic()
-        self._schema = schema_of(project.name, name, producer)
         # A definition that is refused must not fence the copy that is running.
         before = read_state(cluster, stable=True)
-        self._stored_schemas = _stored_schemas(topic, before)
-        self._check_evolution(self._stored_schemas.values())
-        self._prefix = prefix_for(cluster, topic.name, self._schema, self._stored_schemas)
+        self._schemas = TopicSchemas(cluster, name, producer, topic, before)
 
         with ExitStack() as held:
             self.outbox = held.enter_context(closing(Outbox(cluster, name, topic.partitions)))
@@ -113,12 +102,13 @@ class Session:
         self._saved, self._read = (stamp, time.monotonic()), Read(iter(()))
         state.stamp = max(state.stamp, stamp, earlier_stamp)
         state.letters_lost = state.letters_lost and not self._ledger.is_empty()
-        self._restore_schemas()
+        if lost_schemas := self._schemas.restore(self._ledger):
+            self.outbox.send(lost_schemas, state)
 
         reading = Reading(producer)
         self._rejects = Rejects(self._cluster, self._name, reading)
         largest = min(limits.RECORD_BYTES, self._topic.message_bytes - _ENVELOPE_BYTES)
-        encoder = Encoder(self._schema, self._prefix)
+        encoder = Encoder(self._schemas.schema, self._schemas.prefix)
         self._differ = Differ(reading, encoder, self._ledger, self._rejects, state.stamp, largest)
         self._absences = Absences(self._name, producer.delete_missing, self._ledger, self._differ, state)
         if self._edited:
@@ -135,8 +125,11 @@ class Session:
             if now != known:
                 raise Outage(f"the topic {name} was deleted, so the whole source is read again")
 
-    def poll(self, source: Source, options: PollOptions) -> None:
-        """Read the source once. When this returns, Kafka has committed the records and the cursor."""
+    def poll(self, source: Source, options: PollOptions) -> SourceError | None:
+        """Read the source once. When this returns, Kafka has committed the records and the cursor.
+
+        Raises if the read broke. Returns the error if it came to its end, but some parents failed or deletes wait.
+        """
         self.check()
         state, absences = self._state, self._absences
         # Only a full read shows whether refused deletes are still due.
@@ -167,7 +160,8 @@ class Session:
         self._save()
         # While deletes wait for a key, its dead letter makes the run end with status 3, unless it was cleared.
         if result.failed or (state.deletes_wait and not self._rejects.has_keyless()):
-            raise SourceError(state.error)
+            return SourceError(state.error)
+        return None
 
     def fail(self, error: Exception) -> None:
         """Store what was read before `error`, and the error for `status`."""
@@ -200,33 +194,6 @@ class Session:
         """Store the state as it stands, with the time of the last poll."""
         self.outbox.send(Parcel(), self._state)
         self._save()
-
-    def _check_evolution(self, stored: Iterable[Schema]) -> None:
-        with self._cluster.project.producers[self._name].locating():
-            for earlier in stored:
-                check_evolution(earlier, self._schema, f"the messages of {self._topic.name}")
-
-    def _restore_schemas(self) -> None:
-        """The ledger has a copy of each schema. Without one, today's schema is the only one that can be stored."""
-        stored = {prefix: msgspec.json.encode(schema) for prefix, schema in self._stored_schemas.items()}
-        current = {self._prefix: msgspec.json.encode(self._schema | {_TOPIC_ID: self._topic.id})}
-        copies = self._ledger.schemas()
-        lost = {prefix: schema for prefix, schema in copies.items() if prefix not in stored}
-        if lost:
-            self.outbox.send(Parcel(schemas=self._by_key(lost)), self._state)
-            self.outbox.drain()
-            self._check_evolution(map(msgspec.json.decode, lost.values()))
-        if not stored and self._prefix not in lost and self._ledger.has_live():
-            self.outbox.send(Parcel(schemas=self._by_key(current)), self._state)
-            stored = current
-        if not stored.items() <= copies.items():
-            self._ledger.note_schemas(stored)
-            self._ledger.commit()
-        # The stored one may name a version field, whose values still order the records.
-        self._unsent_schema = {} if self._prefix in stored | lost and not self._producer.version else current
-
-    def _by_key(self, schemas: dict[bytes, bytes]) -> dict[str, bytes]:
-        return {schema_key(self._topic.name, prefix): schema for prefix, schema in schemas.items()}
 
     def _send(self, source: Source, start: Position | None, options: PollOptions) -> ReadResult:
         """Read from `start`, and send the changes among the records that the source lists."""
@@ -333,10 +300,7 @@ class Session:
         if moved:
             state.position = position
         state.stamp = self._differ.stamp
-        if self._unsent_schema and any(value is not None for _, value, _ in parcel.messages):
-            # Stored with its first record, so a schema under which all was rejected binds no later one.
-            self._ledger.note_schemas(self._unsent_schema)
-            parcel.schemas, self._unsent_schema = self._by_key(self._unsent_schema), {}
+        self._schemas.attach(parcel, self._ledger)
         # "unchanged" waits for the next save, since a later row of the same key can take one back.
         self._publish_counts(but="unchanged")
         if parcel or moved:
@@ -365,12 +329,6 @@ class Session:
         if self._ledger.tracks_files:
             self._ledger.commit()
         self._saved = self._state.stamp, time.monotonic()
-
-
-def _stored_schemas(topic: topics.Topic, state: State) -> dict[bytes, Schema]:
-    """By prefix. Those of a deleted topic with the same name bind nothing."""
-    named = {prefix: schema for (name, prefix), schema in state.schemas.items() if name == topic.name}
-    return {prefix: schema for prefix, schema in named.items() if schema[_TOPIC_ID] == topic.id}
 
 
 def _fingerprint(written: dict[str, object], producer: Producer) -> str:
