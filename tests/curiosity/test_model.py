@@ -16,8 +16,10 @@ from tests.curiosity.standin import READINGS, Workspace
 from tests.model.machine import Convergence
 from tests.model.reference import Picture, expected
 
-LABELS = {"_User": "User", "_AccessGroup": "Team"}
+LABELS = {"_User": "User"}
+PROPERTIES = {"Article": ["title"], "Author": ["name"], "File": ["caption"]}
 BACKWARDS = {"WROTE": "WRITTEN_BY", "CITES": "CITED_BY", "HAS": "NOTE_OF", "_Owns": "_OwnedBy"}
+BACKWARDS |= {"ATTACHES": "ATTACHED_TO", "SEES": "SEEN_BY"}
 BACKWARDS |= {type: f"{type}_BACK" for type in ("TAGGED", "ABOUT")}
 
 
@@ -25,12 +27,13 @@ def name_of(type, key):
     if type == "Note":
         parent, text = json.loads(key)
         return type, json.loads(parent.removeprefix("Article ")), text
-    return LABELS.get(type, type), key
+    return ("Team", "model", key) if type == "_AccessGroup" else (LABELS.get(type, type), key)
 
 
 def run_machine(reading, **options):
     class OnCuriosity(Convergence):
         graph_name, variables = "curiosity", VARIABLES
+        producers = ("articles", "articles", "dump")
 
         def connect(self, project, layout):
             return graphs.connect(project, "news", layout, self.workspace.client())
@@ -56,17 +59,21 @@ def run_machine(reading, **options):
             assert arcs - forwards == {(b, BACKWARDS[type], a) for a, type, b in forwards}
             for uid, (type, key, content) in workspace.nodes.items():
                 if not type.startswith("_"):
-                    public = type in ("Article", "Note") and workspace.readers(type, key) == "anyone"
-                    values = {"title": content.get("title"), "_public": public}
+                    public = type in ("Article", "Note", "File") and workspace.readers(type, key) == "anyone"
+                    values = {name: content.get(name) for name in PROPERTIES.get(type, ())} | {"_public": public}
                     picture.nodes[names[uid]] = {name: value for name, value in values.items() if value}
-            edges = [(a, type.replace("_Owns", "CAN_READ"), b) for a, type, b in forwards if a != ("Team", NOBODY)]
+            edges = [
+                (a, type.replace("_Owns", "CAN_READ"), b) for a, type, b in forwards if a != ("Team", "model", NOBODY)
+            ]
             edges += [
                 (a, type, b)
                 for a, type, b in expected(self.delivered).edges
                 if type == "CAN_READ" and "_public" in picture.nodes.get(b, ())
             ]
             picture.nodes |= {a: {} for a, type, _ in edges if type == "CAN_READ"}
-            picture.edges = Counter(edges)
+            # A workspace holds an edge once, however many records give it.
+            given = expected(self.delivered, self.tag_type).edges
+            picture.edges = Counter({edge: given[edge] or 1 for edge in edges})
             return picture
 
     examples = int(os.environ.get("GRAPHFEED_MODEL_EXAMPLES", 10))

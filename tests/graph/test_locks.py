@@ -11,12 +11,13 @@ from graphfeed.graph.changes import NOTHING, Change, Changes
 from graphfeed.graph.model import Model
 from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.neo4j.write import Write
-from tests.model.machine import news_project
+from tests.model.machine import news_project, record_of
+from tests.model.reference import Article
 from tests.support import wait_for
 
 BLOCKED = "SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked' RETURN status"
 STREAM = ("topic", 0)
-EMPTY = {"title": None, "author": None, "team": None, "open": None, "tags": [], "cites": [], "notes": [], "readers": []}
+EMPTY = record_of(Article())
 
 
 @pytest.fixture
@@ -49,7 +50,12 @@ def race(sandbox, rival, work):
 
 
 def writing(changes):
-    return lambda transaction: Write(transaction, changes).carry_out()
+    def write(transaction):
+        store = NodeStore(transaction, "model")
+        store.take_lane()
+        Write(store, changes).carry_out()
+
+    return write
 
 
 @pytest.mark.parametrize("exists", [True, False])
@@ -137,3 +143,17 @@ def test_an_older_delete_does_not_lower_the_first_marker(sandbox, model, graph, 
     graph.apply(change(model, "1", 5), {})
     graph.apply(change(model, "1", 7, title="stale"), {})
     assert not sandbox.snapshot().nodes
+
+
+def test_a_retraction_sees_a_record_that_relied_on_the_value_meanwhile(sandbox, model, graph):
+    graph.apply(change(model, "1", 1, author="ann", author_name="Ann"), {})
+    same_value = writing(change(model, "2", 2, author="ann", author_name="Ann"))
+    race(sandbox, same_value, lambda: graph.apply(change(model, "1", 3), {}))
+    assert sandbox.query("MATCH (a:Author) RETURN a.name AS name") == [{"name": "Ann"}]
+
+
+def test_a_retraction_takes_no_value_from_a_record_that_goes_meanwhile(sandbox, model, graph):
+    for key, name in ("1", None), ("2", "Older"), ("3", "Newer"):
+        graph.apply(change(model, key, int(key), author="ann", author_name=name), {})
+    race(sandbox, writing(change(model, "2", 4)), lambda: graph.apply(change(model, "3", 5), {}))
+    assert sandbox.query("MATCH (a:Author) RETURN a.name AS name") == [{"name": None}]

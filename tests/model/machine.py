@@ -8,53 +8,78 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from graphfeed.graph.changes import NOTHING, Change, Changes
 from graphfeed.graph.model import Model
 from graphfeed.project.project import Project
-from tests.model.reference import Article, Message, expected
+from tests.model.reference import LABELS, PROJECTS, Article, Message, expected
 
-KEYS = st.sampled_from("123")
+LISTS = ("tags", "cites", "notes", "files", "readers")
+TEXTS = ("id", "title", "author", "author_name", "caption", "sees", "team")
+FIELDS = {"version": "int", "open": "bool"} | dict.fromkeys(TEXTS, "string") | {name: {"many": True} for name in LISTS}
+CONTRACT = {"key": "id", "version": "version", "fields": FIELDS}
+API, FILE = CONTRACT | {"http": {"url": "unused"}}, CONTRACT | {"file": "unused"}
+
+ACCESS = {"users": "readers", "teams": "team", "public": "open"}
+WROTE = {"type": "WROTE", "from": "Author", "key": {"login": "author"}, "set": {"name": "author_name"}}
+MEMBERS = {
+    "node": "Team",
+    "key": {"name": "id"},
+    "edges": [{"type": "MEMBER_OF", "from": "User", "key": {"login": "readers"}}],
+}
 
 
 def some(values):
     return st.lists(st.sampled_from(values), max_size=3).map(tuple)
 
 
+def maybe(*values):
+    return st.sampled_from([*values, None])
+
+
 ARTICLES = st.builds(
     Article,
-    title=st.none() | st.sampled_from(["One", "Two"]),
-    author=st.none() | st.sampled_from(["ann", "bo"]),
+    title=maybe("One", "Two"),
+    author=maybe("ann", "bo"),
+    author_name=maybe("One", "Two", "Three"),
     tags=some("abc"),
     cites=some("1234"),
     notes=some("xy"),
+    files=some("fg"),
+    caption=maybe("One", "Two"),
+    sees=maybe("f"),
     readers=some(["kim", "lee"]),
-    team=st.none() | st.just("red"),
-    open=st.booleans(),
-)
-EVENTS = st.tuples(
-    st.sampled_from(["articles", "articles", "dump"]),
-    KEYS,
-    st.integers(0, 1),
-    st.one_of(ARTICLES, ARTICLES, st.sampled_from(["deleted", "rejected"])),
+    team=maybe("1", "2"),
+    open=st.sampled_from([False, False, True]),
 )
 
 
-def news_project(graph, tag_type, variables=None):
-    """The news example with its access rules, and with citations and owned notes."""
-    lists = {name: {"many": True} for name in ("tags", "cites", "notes", "readers")}
-    fields = {"id": "string", "version": "int", "title": "string", "author": "string", "team": "string", "open": "bool"}
-    contract = {"key": "id", "version": "version", "fields": fields | lists}
+def record_of(article):
+    return {name: list(value) if type(value) is tuple else value for name, value in asdict(article).items()}
+
+
+def news_project(graph, tag_type, variables=None, teams=True):
+    """The news example with its access rules, and with citations, owned notes and files that articles can share."""
+    attaches = {"type": "ATTACHES", "to": "File", "key": {"name": "files"}, "set": ["caption"], "search": ["caption"]}
     mapping = {
         "node": "Article",
         "set": ["title"],
+        "search": ["title"],
         "edges": [
-            {"type": "WROTE", "from": "Author", "key": {"login": "author"}, "reverse": "WRITTEN_BY"},
+            WROTE | {"search": ["login", "name"], "reverse": "WRITTEN_BY"},
             {"type": tag_type, "to": "Tag", "key": {"name": "tags"}, "reverse": f"{tag_type}_BACK"},
             {"type": "CITES", "to": "Article", "key": {"id": "cites"}, "reverse": "CITED_BY"},
             {"type": "HAS", "to": "Note", "key": {"text": "notes"}, "owned": True, "reverse": "NOTE_OF"},
+            attaches | {"owned": True, "reverse": "ATTACHED_TO"},
+            {"type": "SEES", "to": "File", "key": {"name": "sees"}, "reverse": "SEEN_BY"},
         ],
-        "access": {"users": "readers", "teams": "team", "public": "open"},
+        "access": ACCESS,
     }
-    producers = {"articles": contract | {"http": {"url": "unused"}}, "dump": contract | {"file": "unused"}}
-    consumers = {"news": {"graph": graph, "map": {"articles": mapping, "dump": mapping}}}
-    return Project("model", producers, consumers, variables=variables)
+    mappings = {"articles": mapping, "dump": mapping} | ({"teams": MEMBERS} if teams else {})
+    producers = {"articles": API, "dump": FILE, "teams": API}
+    return Project("model", producers, {"news": {"graph": graph, "map": mappings}}, variables=variables)
+
+
+def wiki_project():
+    """Another project in the same graph. It has teams of the same names, and gives names to the same authors."""
+    pages = {"node": "Page", "set": ["title"], "search": ["title"], "edges": [WROTE], "access": ACCESS}
+    return Project("wiki", {"pages": API, "groups": API}, {"news": {"map": {"pages": pages, "groups": MEMBERS}}})
 
 
 class Convergence(RuleBasedStateMachine):
@@ -62,48 +87,72 @@ class Convergence(RuleBasedStateMachine):
 
     graph_name = "neo4j"
     variables = None
+    producers = ("articles", "articles", "articles", "dump", "dump", "teams", "pages", "groups")
 
     def __init__(self):
         super().__init__()
-        self.sent, self.delivered, self.graph = [], set(), None
+        self.sent, self.delivered, self.graphs, self.models = [], set(), {}, {}
 
     @initialize()
     def start(self):
         self.wipe()
         self.adopt("TAGGED")
+        if "pages" in self.producers:
+            self.open_graph(wiki_project())
 
     def teardown(self):
-        if self.graph:
-            self.graph.close()
+        for graph in self.graphs.values():
+            graph.close()
 
     def adopt(self, tag_type):
-        self.teardown()
-        project = news_project(self.graph_name, tag_type, self.variables)
-        self.tag_type, self.model = tag_type, Model(project, "news")
-        self.graph = self.connect(project, self.model.layout)
-        self.graph.open({}, revert=True)
+        self.tag_type = tag_type
+        self.open_graph(news_project(self.graph_name, tag_type, self.variables, "teams" in self.producers))
+
+    def open_graph(self, project):
+        if project.name in self.graphs:
+            self.graphs[project.name].close()
+        self.models[project.name] = model = Model(project, "news")
+        self.graphs[project.name] = self.connect(project, model.layout)
+        self.graphs[project.name].open({}, revert=True)
 
     def apply(self, messages):
+        """As a consumer does, it loads a record's messages again once it learns that a version has gone down."""
+        self.delivered.update(messages)
+        for project, model in self.models.items():
+            own = [message for message in messages if PROJECTS[message.producer] == project]
+            outcome = self.graphs[project].apply(self.changes(model, own), {})
+            if keys := {change.key for change in outcome.restarted}:
+                again = [m for m in self.sent if m in self.delivered and LABELS[m.producer] == "Article"]
+                self.graphs[project].apply(self.changes(model, [m for m in again if m.key in keys]), {})
+
+    def changes(self, model, messages):
         changes = []
         for message in messages:
-            mapper = self.model.mappers[message.producer]
+            mapper = model.mappers[message.producer]
             content = NOTHING if message.article == "deleted" else None
             if isinstance(message.article, Article):
-                record = {name: list(v) if type(v) is tuple else v for name, v in asdict(message.article).items()}
-                (content,) = mapper.map([record], [message.key])
-            changes.append(Change(mapper.owner.id, message.key, message.stamp, message.version, content))
-        self.graph.apply(Changes(changes, self.model.peers), {})
-        self.delivered.update(messages)
+                (content,) = mapper.map([record_of(message.article)], [message.key])
+            changes.append(
+                Change(mapper.owner.id, message.key, message.stamp, message.version, content, message.restarted)
+            )
+        return Changes(changes, model.peers)
 
-    @rule(events=st.lists(EVENTS, min_size=1, max_size=5), late=st.sets(st.integers(0, 4), max_size=2))
-    def create_edit_delete_or_revive(self, events, late):
-        """A producer's versions never fall. The messages numbered in `late` stay undelivered for now."""
+    @rule(data=st.data(), late=st.sets(st.integers(0, 4), max_size=2))
+    def create_edit_delete_or_revive(self, data, late):
+        """A producer's version falls only in a message that accepts it. The messages in `late` stay undelivered."""
+        states = st.one_of(ARTICLES, ARTICLES, ARTICLES, st.sampled_from(["deleted", "rejected"]))
+        events = st.tuples(st.sampled_from(self.producers), st.sampled_from("123"), st.integers(-1, 2), states)
         new = []
-        for producer, key, rise, article in events:
-            floor = max((m.version for m in self.sent if (m.producer, m.key) == (producer, key)), default=0)
-            self.sent.append(Message(producer, key, len(self.sent) + 1, floor + rise, article))
-            new.append(self.sent[-1])
-        self.apply([message for number, message in enumerate(new) if number not in late])
+        for number, (producer, key, rise, article) in enumerate(data.draw(st.lists(events, min_size=1, max_size=5))):
+            earlier = [message for message in self.sent if (message.producer, message.key) == (producer, key)]
+            version, restarted = (earlier[-1].version, earlier[-1].restarted) if earlier else (0, 0)
+            stamp = len(self.sent) + 1
+            if rise < 0 and version and article != "rejected":
+                version, restarted = 0, stamp
+            self.sent.append(Message(producer, key, stamp, version + max(rise, 0), article, restarted))
+            if number not in late or restarted == stamp:
+                new.append(self.sent[-1])
+        self.apply(new)
 
     @precondition(lambda self: self.sent)
     @rule(data=st.data())
@@ -120,4 +169,9 @@ class Convergence(RuleBasedStateMachine):
 
     @invariant()
     def the_graph_equals_the_reference(self):
-        assert self.observe() == expected(self.delivered, self.tag_type)
+        observed, reference = self.observe(), expected(self.delivered, self.tag_type)
+        assert observed == reference.choose(observed)
+        self.check_search(reference)
+
+    def check_search(self, reference):
+        """For a graph that can be searched."""

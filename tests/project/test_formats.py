@@ -5,10 +5,10 @@ import pytest
 
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.books import Book, Entry, Node, read_book
-from graphfeed.graph.gifts import gift_hash
 from graphfeed.graph.mappings import Mappings
 from graphfeed.graph.nodes import marker_key, marker_scope, signature
 from graphfeed.graph.shapes import learn
+from graphfeed.graph.shared import value_hash
 from graphfeed.kafka.envelope import Envelope, Event, unpack
 from graphfeed.kafka.letters import Letter
 from graphfeed.kafka.state import ProducerState
@@ -33,7 +33,7 @@ def test_shapes_and_the_names_made_from_them():
     assert [learn(text).id for text in SHAPES.values()] == list(SHAPES)
     owner = learn(SHAPES["r0bVxzwi"])
     assert marker_key(marker_scope(owner), "é") == 'lSfoN388 "é"'
-    assert (signature(Node(owner.kind, "7")), gift_hash("Ann")) == ("6180fd01c497b36e", 17558940648629)
+    assert (signature(Node(owner.kind, "7")), value_hash("Ann")) == ("6180fd01c497b36e", 17558940648629)
 
 
 def test_a_book():
@@ -41,14 +41,14 @@ def test_a_book():
         '{"r":{"o":[5,2,9,"s",{"e":["kim"]},{"o":[6,3]},"m"]},"p":{"a s":"s"},"o":["a"],"g":{"n":["a",1]},"f":true}'
     )
     entry = Entry(stamp=5, version=2, digest=9, shape="s", parts={"e": ["kim"]}, withheld={"o": (6, 3)}, mapping="m")
-    assert read_book(stored) == Book({"o": entry}, {"a s": "s"}, ["a"], {"n": ("a", 1)}, foreign=True)
+    assert read_book(stored) == Book({"o": entry}, {"a s": "s"}, gifts={"n": ("a", 1)}, foreign=True)
 
 
 def test_a_consumers_mappings():
     stored = '{"format":1,"current":"b","replaced":["a"],"replayed":"","restricted":["Article"],"uses":{"s":"a"}}'
     assert Mappings.read(stored).outdated() == ["s"]
     with pytest.raises(GraphfeedError, match="newer graphfeed"):
-        Mappings.read('{"format":2}')
+        Mappings.read('{"format":3}')
 
 
 def test_a_cursor_and_a_letter():

@@ -7,6 +7,7 @@ from functools import cache
 
 from graphfeed.consumers.feeds import Feed, Member
 from graphfeed.consumers.loader import Loader
+from graphfeed.consumers.lost_topics import TopicWatch
 from graphfeed.consumers.pump import Pump
 from graphfeed.errors import Behind, GraphfeedError, Outage, Stopped
 from graphfeed.kafka.cluster import Offsets
@@ -39,10 +40,11 @@ def load_filtered(loader: Loader, tally: Tally, drain: Callable[[], bool]) -> No
 
 def _goal(loader: Loader, drain: Callable[[], bool]) -> Callable[[], Offsets | None]:
     @cache
-    def ends() -> Offsets:
+    def ends(_topic_ids: tuple[str, ...]) -> Offsets:
+        """They are asked for once, and again only if a topic has been made again."""
         return loader.wait_out(lambda: loader.cluster.ends(loader.partitions))
 
-    return lambda: ends() if drain() else None
+    return lambda: ends(tuple(loader.topic_ids.values())) if drain() else None
 
 
 def _take_part(loader: Loader, tally: Tally, goal: Callable[[], Offsets | None], lasting: bool) -> None:
@@ -52,10 +54,18 @@ def _take_part(loader: Loader, tally: Tally, goal: Callable[[], Offsets | None],
     starts = _starts(loader)
     if goal() is not None:
         tally.total = tally.counts["read"] + sum(extent.end - starts[each] for each, extent in extents.items())
-    if (ends := goal()) is not None and all(starts[each] == extents[each].committed >= ends[each] for each in ends):
-        return
-    with closing(Member(loader, starts, lasting)) as member:
-        Pump(loader, member, tally).run(goal)
+    watch = TopicWatch(loader, tally)
+
+    def watched_goal() -> Offsets | None:
+        watch.check()
+        return goal()
+
+    ends = goal()
+    if ends is None or not all(starts[each] == extents[each].committed >= ends[each] for each in ends):
+        with closing(Member(loader, starts, lasting)) as member:
+            Pump(loader, member, tally).run(watched_goal)
+    if not loader.stop.is_set():
+        watch.confirm()
 
 
 def _starts(loader: Loader) -> Offsets:

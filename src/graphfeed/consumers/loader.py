@@ -2,29 +2,34 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from confluent_kafka import Message
 
-from graphfeed import limits
-from graphfeed.consumers.translate import Reject, Translator
+from graphfeed.consumers.dead_letters import DeadLetters
+from graphfeed.consumers.lost_topics import mark_unconfirmed
+from graphfeed.consumers.maintenance import maintain
+from graphfeed.consumers.translate import Reject, Translated, Translator
 from graphfeed.consumers.turn import Turn
-from graphfeed.errors import BadRecord
+from graphfeed.errors import BadRecord, Behind
 from graphfeed.graph import graphs
 from graphfeed.graph.base import Extent, Graph, Span
+from graphfeed.graph.books import Entry
 from graphfeed.graph.changes import Change, Changes, Only, Outcome
+from graphfeed.graph.mappings import Lost, Mappings
 from graphfeed.graph.model import Model
 from graphfeed.graph.shapes import Key
-from graphfeed.hashing import fingerprint
-from graphfeed.kafka import letters, topics
+from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster, Partition
-from graphfeed.kafka.envelope import unpack
-from graphfeed.kafka.letters import Letter, letter_id
-from graphfeed.kafka.scan import offset_of, partition_of
+from graphfeed.kafka.envelope import key_texts
+from graphfeed.kafka.letters import Letter
+from graphfeed.kafka.scan import scan
 from graphfeed.patience import patiently
 from graphfeed.project.project import Project
 from graphfeed.tally import Tally
@@ -62,9 +67,13 @@ class Loader:
         self.translator = Translator(self.cluster, self.model)
         self.graph = graphs.connect(project, name, self.model.layout, client)
         self.partitions: list[Partition] = []
+        self.topic_ids: dict[str, str] = {}
+        self.lost: dict[str, Lost] = {}
+        """The topics that were made again, and that the graph had not converged on when this opened."""
         self.replay_due = False
         self.replaying = False
         """Most messages are likely in the graph already, so it pays to ask before decoding them."""
+        self._letters, self._client = DeadLetters(self.cluster, name), client
         self._abandoned = threading.Event()
         self._turn = Turn(self.cluster, self.group, stop) if graphs.takes_one_writer(project, name) else None
 
@@ -109,10 +118,18 @@ class Loader:
             shrunk = {each for each in ids.keys() & loaded.keys() if loaded[each].offset > ends[each]}
             extents = {each: Extent(id, ends[each], committed[each], each in shrunk) for each, id in ids.items()}
             self.replay_due = self.in_turn().open(extents, revert)
-            self.partitions = list(ids)
+            self.partitions, self.topic_ids = list(ids), {topic.name: topic.id for topic in found}
+            stored = self.stored()
+            mark_unconfirmed(self, stored)
+            maintain(self, stored)
+            self.lost = stored.lost
             return extents
 
         return self.wait_out(attempt)
+
+    def stored(self) -> Mappings:
+        """What the graph remembers of this consumer now."""
+        return self.graph.consumers().get(self.group, Mappings())
 
     def load(
         self, runs: list[list[Message]], spans: Mapping[Partition, tuple[int, int]], rewrite: bool = False
@@ -121,30 +138,90 @@ class Loader:
 
         Blocks through outages. Letters are written before the graph moves on, so a crash loses none.
         """
-        batch = self.wait_out(
-            lambda: self.translator.translate(runs, None if rewrite or not self.replaying else self._held)
-        )
+        held = self._held if self.replaying and not rewrite else None
+        batch = self.wait_out(lambda: self.translator.translate(runs, held))
         stamp = max([change.stamp for change in batch.changes], default=0)
         progress = {partition: Span(start, end, stamp) for partition, (start, end) in spans.items()}
-        changes = Changes(batch.changes, self.model.peers, self._only, rewrite, mappings=self.model.tags)
-        outcome, written = Outcome(), self._post(batch.rejects)
+        lowered = [each for each in batch.changes if each.restarted and len(self.model.peers[each.owner]) > 1]
+        if not lowered:
+            return self._write(runs, batch, progress, rewrite)
+        loaded = self._write(runs, batch, {}, rewrite)
+        keys: defaultdict[str, set[Key]] = defaultdict(set)
+        for change in (*loaded.outcome.restarted, *(each for each in lowered if each.restarted == each.stamp)):
+            keys[change.owner].add(change.key)
+        for owner, its_keys in keys.items():
+            self.wait_out(partial(self.weigh_again, owner, its_keys))
+        self._apply(Changes([], self.model.peers), progress)
+        return loaded
+
+    def load_again(self, messages: list[Message], rewrite: bool = True) -> None:
+        """Write messages of any of the consumer's topics, without counting them and without progress."""
+        runs: defaultdict[str | None, list[Message]] = defaultdict(list)
+        for message in messages:
+            runs[message.topic()].append(message)
+        batch = self.wait_out(lambda: self.translator.translate(runs.values()))
+        self._write(list(runs.values()), batch, {}, rewrite)
+
+    def weigh_again(self, owner: str, keys: Container[Key] | None = None) -> None:
+        """Load the records with these keys, or all records, from each producer that is one source with `owner`.
+
+        The graph keeps only the highest version. Once that has gone down, one that the graph refused may be higher.
+        """
+        for consumer, producer in map(self.model.mapped_by.__getitem__, self.model.peers[owner]):
+            # A consumer that has not opened the graph yet will load all its messages anyway.
+            with ExitStack() as held, suppress(*(() if consumer == self.name else (Behind,))):
+                loader = self
+                if consumer != self.name:
+                    loader = held.enter_context(closing(Loader(self.project, consumer, self.stop, None, self._client)))
+                found = topics.describe(self.cluster, [self.project.topic(producer)]).values()
+                ends = self.cluster.ends(partition for topic in found for partition in topic.partitions)
+                for messages in scan(self.cluster, {}, ends):
+                    if wanted := [
+                        each for each in messages if keys is None or loader.translator.node_key(each) in keys
+                    ]:
+                        loader.load_again(wanted, rewrite=False)
+
+    def withhold(self, producer: str, entries: dict[Key, Entry], reason: str) -> None:
+        """Make dead letters of records that only the graph has, and withdraw their grants."""
+        mapper, rejects = self.model.mappers[producer], []
+        size = len(mapper.owner.kind.key)
+        order = mapper.key(tuple(range(size))) if size > 1 else (0,)
+        for key, entry in entries.items():
+            parts = dict(zip(order, key if size > 1 else (key,), strict=True))
+            (text,) = key_texts([[parts[index]] for index in range(size)])
+            rejects.append((text, Change(mapper.owner.id, key, entry.stamp, entry.version, None)))
+        self._letters.open_without_message(producer, rejects, reason)
+        self._apply(Changes([change for _, change in rejects], self.model.peers), {})
+
+    def close_letters(self, outcome: Outcome) -> list[str]:
+        return self.wait_out(lambda: self._letters.close(outcome.superseded))
+
+    def _write(
+        self, runs: list[list[Message]], batch: Translated, progress: Mapping[Partition, Span], rewrite: bool
+    ) -> Loaded:
+        only = None if rewrite else self._only
+        changes = Changes(batch.changes, self.model.peers, only, rewrite, mappings=self.model.tags)
+        outcome, opened = Outcome(), self.wait_out(lambda: self._letters.open(batch.rejects))
         try:
             outcome = self._apply(changes, progress)
         except BadRecord:
             refused = self._isolate(changes, batch.messages, outcome)
-            written |= self._post(refused)
+            opened |= self.wait_out(lambda: self._letters.open(refused))
             withdrawn = [Change(each.owner, each.key, each.stamp, each.version, None) for _, each, _ in refused if each]
             outcome.add(self._apply(replace(changes, items=withdrawn), progress))
-        outcome.records["unchanged"] += batch.skipped
-        closed = [self._letter_id(*reject) for reject in outcome.superseded]
-        self.wait_out(lambda: letters.post(self.cluster, [(name, None) for name in closed]))
-        for name in closed:
-            written.pop(name, None)
-        for _, letter in list(written.values())[:_LOGGED]:
+        for closed in self.close_letters(outcome):
+            opened.pop(closed, None)
+        for _, letter in list(opened.values())[:_LOGGED]:
             log.warning("rejected %s: %s", letter.place, letter.reason)
         messages = [message for run in runs for message in run]
-        index = {id(message): at for at, message in enumerate(messages)} if written else {}
-        return Loaded(outcome, len(messages), {index[id(message)]: letter for message, letter in written.values()})
+        # Whatever else was read has changed nothing: the graph had it, or a later message has replaced it.
+        counts = outcome.records
+        counts["withheld"] = batch.withheld
+        counts["unchanged"] = len(messages) - len(opened) - (counts.total() - counts["unchanged"])
+        outcome.records = +counts
+        positions = {id(message): at for at, message in enumerate(messages)} if opened else {}
+        rejected = {positions[id(message)]: letter for message, letter in opened.values()}
+        return Loaded(outcome, len(messages), rejected)
 
     def _held(self, changes: list[Change]) -> set[int]:
         tag = self.model.tags.get(changes[0].owner)
@@ -164,28 +241,5 @@ class Loader:
                 if len(some.items) > 1:
                     refused += self._isolate(some, messages[part], outcome)
                 else:
-                    refused.append((messages[part][0], some.items[0], str(error)))
+                    refused.append((messages[part][0], some.items[0], error))
         return refused
-
-    def _post(self, rejects: Iterable[Reject]) -> dict[str, tuple[Message, Letter]]:
-        written = {}
-        for message, change, reason in rejects:
-            topic, number = partition_of(message)
-            place = f"{topic} partition {number} offset {offset_of(message)}"
-            name = self._letter_id(change.owner, change.key, change.stamp) if change else self._letter_id(place)
-            letter = Letter(
-                side="consumer",
-                name=self.name,
-                producer=topic.partition(".")[2],
-                key=(message.key() or b"")[: limits.KEY_BYTES].decode(errors="replace") or None,
-                place=unpack(message.headers()).place if change else place,
-                reason=reason,
-                stamp=change.stamp if change else 0,
-                message=(topic, number, offset_of(message)),
-            )
-            written[name] = message, letter
-        self.wait_out(lambda: letters.post(self.cluster, [(name, letter) for name, (_, letter) in written.items()]))
-        return written
-
-    def _letter_id(self, *identity: Key) -> str:
-        return letter_id("consumer", self.name, fingerprint(*identity))

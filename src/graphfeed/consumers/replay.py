@@ -1,6 +1,5 @@
 """Maps the topics again, beside live consumers, and removes what earlier mappings left behind."""
 
-from collections import defaultdict
 from contextlib import closing
 from functools import partial
 
@@ -8,8 +7,9 @@ from graphfeed.consumers.feeds import Feed
 from graphfeed.consumers.loader import Loader
 from graphfeed.consumers.pump import Pump
 from graphfeed.errors import Stopped
+from graphfeed.graph.base import Graph
 from graphfeed.graph.changes import FORGET, NOTHING, Change, Changes
-from graphfeed.graph.shapes import GiftShape, Kind, Owner
+from graphfeed.graph.shapes import Owner
 from graphfeed.tally import Tally
 
 
@@ -35,23 +35,23 @@ def replay(loader: Loader, tally: Tally, since: int | None = None) -> None:
         loader.wait_out(lambda: loader.in_turn().replayed())
 
 
+def forget(graph: Graph, owner: Owner, tally: Tally) -> None:
+    """Remove all of an owner's records, and leave no markers."""
+    for keys in graph.records(owner):
+        changes = [Change(owner.id, key, FORGET, None, NOTHING) for key in keys]
+        outcome = graph.apply(Changes(changes, {owner.id: {owner.id: 0}}), {})
+        tally.counts["deleted"] += outcome.records["deleted"]
+        tally.by_type.update(outcome.by_type)
+
+
 def _sweep(loader: Loader, tally: Tally) -> bool:
-    """Each record has replaced its own part. What is left is under owners and gifts that no mapping has any more.
+    """Each record has replaced its own part. What is left is under owners that no mapping has any more.
 
     Returns whether such an owner shared its nodes with one of today's, whose children it may have taken along.
     """
     graph, shared = loader.in_turn(), False
-    gifts: defaultdict[Kind, set[str]] = defaultdict(set)
     for shape in graph.outdated():
-        if isinstance(shape, GiftShape):
-            gifts[shape.kind].update(column.name for column in shape.columns)
-        elif isinstance(shape, Owner) and shape.id not in loader.model.peers:
+        if isinstance(shape, Owner) and shape.id not in loader.model.peers:
             shared |= any(mapper.owner.kind == shape.kind for mapper in loader.model.mappers.values())
-            for keys in graph.records(shape):
-                changes = [Change(shape.id, key, FORGET, None, NOTHING) for key in keys]
-                outcome = graph.apply(Changes(changes, {shape.id: {shape.id: 0}}), {})
-                tally.counts["deleted"] += outcome.records["deleted"]
-                tally.by_type.update(outcome.by_type)
-    for kind, names in gifts.items():
-        graph.take_back(kind, names)
+            forget(graph, shape, tally)
     return shared

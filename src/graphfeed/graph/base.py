@@ -1,11 +1,15 @@
 """What consumers need from a graph."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from graphfeed.graph.books import Entry
 from graphfeed.graph.changes import Change, Changes, Outcome
 from graphfeed.graph.shapes import Key, Kind, Owner, Shape
+
+if TYPE_CHECKING:
+    from graphfeed.graph.mappings import Mappings
 
 Stream = tuple[str, int]
 """One ordered run of messages: a topic and a partition."""
@@ -53,6 +57,18 @@ class Layout:
     """Dimensions by label and property."""
     timestamps: dict[str, str] = field(default_factory=dict)
     """The property that drives time filters, by label."""
+    teams: str = ""
+    """Whose teams it reads and writes: the project's `teams`, or else its name."""
+    keys: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The type of each key property, by label."""
+    protected: set[str] = field(default_factory=set)
+    """Those of `restricted` whose readers this consumer writes."""
+    access: dict[str, str] = field(default_factory=dict)
+    """By label: a fingerprint of the `access` that this consumer maps."""
+    groups: set[str] = field(default_factory=set)
+    """The consumer groups of the whole project."""
+    owners: set[str] = field(default_factory=set)
+    """The ids of the owners in the whole project."""
 
 
 class Graph(Protocol):
@@ -88,11 +104,23 @@ class Graph(Protocol):
     def outdated(self) -> list[Shape]:
         """The shapes that earlier mappings of this consumer used, and that today's has not."""
 
-    def records(self, owner: Owner) -> Iterator[list[Key]]:
-        """The keys for which the graph holds something of `owner`."""
+    def records(self, owner: Owner) -> Iterator[dict[Key, Entry]]:
+        """The entries that the graph holds for `owner`, by key, a page at a time."""
 
-    def take_back(self, kind: Kind, names: set[str]) -> None:
-        """Erase these properties wherever they were gifts, unless a current mapping gives them."""
+    def consumers(self) -> "dict[str, Mappings]":
+        """What the graph remembers of each consumer of any project, by group. It only reads, and needs no `open`."""
+
+    def problems(self) -> list[str]:
+        """Sentences that say why the graph differs from the project or its sources. It only reads."""
+
+    def edit(self, change: "Callable[[Mappings], object]") -> None:
+        """Change what the graph remembers of this consumer, if it knows the consumer at all. It needs no `open`."""
+
+    def resolve_shared(self, kind: Kind) -> None:
+        """Give each shared property on the nodes of `kind` the value of a record that sets it, or remove it."""
+
+    def drop(self) -> None:
+        """Forget this consumer and its progress."""
 
     def replayed(self) -> None:
         """Note that the graph is as today's mapping would have made it."""

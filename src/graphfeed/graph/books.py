@@ -12,6 +12,14 @@ ERASE = "!"
 BLANK = "{}"
 """The book of a node that only edges have asked for."""
 
+NO_SETTER = ""
+"""In place of a record's signature: the book does not know which record a shared property's value came from."""
+UNKNOWN_VALUE, NO_VALUE = 0, -1
+"""In place of the hash of a shared property's value."""
+
+UNCONFIRMED = 1
+"""The stamp of an entry that came from a lost topic. Any message of the new topic follows it."""
+
 Version = int | float | None
 Withheld = dict[str, tuple[int, Version]]
 
@@ -30,23 +38,36 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """By owner: the stamp and version of a newer version that was rejected. While there is one, it has no grants."""
     mapping: str = ""
     """Stands for the mapping that made the content, if nothing else decides it and the graph holds all of it."""
+    shared: dict[str, list[Any]] = {}
+    """By shape id: the key and values of each node whose properties it sets, and that other records may set too."""
+    floors: dict[str, int] = {}
+    """By owner: messages with a lower stamp no longer count, since a lower version was accepted after them."""
 
 
 class Book(msgspec.Struct, omit_defaults=True, gc=False):
     records: dict[str, Entry] = msgspec.field(default={}, name="r")
     """By owner."""
     parents: dict[str, str] = msgspec.field(default={}, name="p")
-    """For an owned child: the shape that each of its records has written, by the record's signature and that shape."""
-    public: list[str] = msgspec.field(default=[], name="o")
-    """For an owned child: the signatures of its records that are open to all."""
+    """For an owned child: the shape that each of its first records has written, by their signature and that shape."""
+    more_parents: dict[str, int] = msgspec.field(default={}, name="m")
+    """For a child of many records: how many others there are, by their marker scope and shape."""
     gifts: dict[str, tuple[str, int]] = msgspec.field(default={}, name="g")
-    """By property: the signature of the record that gave it, and a hash of its value."""
+    """By shared property: the signature of a record that sets its present value, and a hash of that value."""
     foreign: bool = msgspec.field(default=False, name="f")
     """The node was there before graphfeed wrote to it."""
 
     def shapes(self) -> list[str]:
         """The shapes that records hold on this node."""
-        return [entry.shape for entry in self.records.values() if entry.shape] + list(self.parents.values())
+        return [entry.shape for entry in self.records.values() if entry.shape] + self.child_shapes()
+
+    def child_shapes(self) -> list[str]:
+        return [*self.parents.values(), *(counter.partition(" ")[2] for counter in self.more_parents)]
+
+    def parent_count(self) -> int:
+        return len(self.parents) + sum(self.more_parents.values())
+
+    def is_held(self) -> bool:
+        return bool(self.records or self.parents or self.more_parents)
 
 
 read_book = msgspec.json.Decoder(Book).decode
@@ -89,7 +110,7 @@ class Node(msgspec.Struct, eq=False, gc=False):
     """Its new book, if that lists a record and no gift. As text, it costs far less to keep than `book`."""
 
     def is_held(self) -> bool:
-        return bool(self.filed or (book := self.open()).records or book.parents)
+        return bool(self.filed) or self.open().is_held()
 
     def open(self) -> Book:
         if self.book is None:

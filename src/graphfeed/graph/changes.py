@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import msgspec
 
 from graphfeed.errors import BadRecord
-from graphfeed.graph.shapes import Key, Owner, Shape
+from graphfeed.graph.shapes import Key, Owner, Shape, sets_shared
 
 Parts = dict[str, dict[Any, Sequence[Any]]]
 """By shape id, then by key: the values of the shape's columns."""
@@ -38,6 +38,16 @@ class Content(msgspec.Struct, array_like=True, gc=False):
 NOTHING = Content(None, (), {}, {})
 """The content of a deleted record."""
 
+
+def shared_in(content: Content) -> dict[str, list[Any]]:
+    """The values that a record's entry must keep, because they may have to replace another record's one day."""
+    shared = {id: [*items.items()] for id, items in content.gifts.items()}
+    for id, items in content.parts.items():
+        if sets_shared(id):
+            shared[id] = [*items.items()]
+    return shared
+
+
 FORGET = 2**62
 """The stamp of a delete that leaves no marker: its owner is gone, and may come back with older stamps."""
 
@@ -49,6 +59,8 @@ class Change(msgspec.Struct, gc=False):
     version: int | float | None
     content: Content | None
     """None for a rejected version, which only withdraws the record's grants."""
+    restarted: int = 0
+    """The stamp at which its producer last accepted a lower version of the record."""
 
 
 class Mapper(Protocol):
@@ -85,6 +97,8 @@ class Changes:
     """The ids of shapes whose edges and children each record without a content is to lose."""
     mappings: Mapping[str, str] = field(default_factory=dict)
     """By owner: what stands for its mapping, unless that is Python code, which may depend on anything."""
+    unconfirm: bool = False
+    """The topics of the items' owners were lost. Each entry that still has its item's stamp becomes UNCONFIRMED."""
 
     def only_upserts(self) -> bool:
         return self.only is None and not any(each.content is None or each.content is NOTHING for each in self.items)
@@ -104,8 +118,11 @@ class Outcome:
     by_type: Counter[tuple[str, str]] = field(default_factory=Counter)
     superseded: list[tuple[str, Key, int]] = field(default_factory=list)
     """The owner, key and stamp of each reject that a later or mended version has put to rest."""
+    restarted: list[Change] = field(default_factory=list)
+    """The changes that first told the graph of a lower version. Another producer's version may now be the highest."""
 
     def add(self, other: "Outcome") -> None:
         self.records.update(other.records)
         self.by_type.update(other.by_type)
         self.superseded += other.superseded
+        self.restarted += other.restarted

@@ -10,6 +10,7 @@ from graphfeed.graph.nodes import marker_key
 from graphfeed.graph.scope import Record, Scope
 from graphfeed.graph.shapes import (
     GRANT,
+    PARENT,
     PUBLIC,
     TEAM,
     USER,
@@ -25,9 +26,6 @@ from graphfeed.graph.shapes import (
 from graphfeed.project.base import Location, Mistake
 from graphfeed.project.consumer import Access, Edge, End, Mapping
 from graphfeed.project.contract import Contract
-
-PARENT = Column("_of")
-"""Part of the key of a child that nothing else refers to, so that two records can each have a child number 1."""
 
 _Row = tuple[Content, Key, Record]
 """A record's content, the key of the node that an edge starts from, and the fields in scope."""
@@ -68,6 +66,8 @@ class DeclaredMapper:
             self._compile_node(mapping, kind, scope)
         elif mapping.edge:
             self._compile_lone_edge(mapping, scope)
+        elif mapping.access:
+            self.restricted.add(kind.label)
 
     def key(self, key: Key) -> Key:
         return key if self._reorder is None else self._reorder(key)

@@ -1,18 +1,49 @@
 """What a graph remembers of a consumer: which mapping is current, and which came before."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import msgspec
 
 from graphfeed.errors import Behind, Fenced, GraphfeedError
 from graphfeed.graph.base import Extent, Layout, Progress, Stream
-from graphfeed.graph.shapes import SHAPES, GiftShape, Kind, Shape
+from graphfeed.graph.shapes import (
+    GRANT,
+    SHAPES,
+    TEAM,
+    EdgeShape,
+    GiftShape,
+    Kind,
+    NodeShape,
+    Owner,
+    Shape,
+    kinds_in,
+    sets_shared,
+)
 from graphfeed.graph.trim import can_be_public
 
-FORMAT = 1
+FORMAT = 2
+
+UNSCOPED = ""
+"""The scope of the teams in format 1, which all projects shared."""
+
+Task = Literal["rewrite", "resolve", "teams"]
+"""Work that must be done before loading goes on.
+
+"rewrite" writes every loaded record again. "resolve" checks the values of shared properties. "teams" says that the
+rewrite restores the records of teams, which pass through their history meanwhile.
+"""
 
 _REMEMBERED = 50
+
+
+class Lost(msgspec.Struct):
+    """A topic that was deleted and made again after the graph had loaded from it."""
+
+    topic_id: str
+    """The new topic's."""
+    unconfirmed: bool = False
+    """The entries from the former topic have been marked, so the new one may be loaded."""
 
 
 class Mappings(msgspec.Struct):
@@ -25,6 +56,15 @@ class Mappings(msgspec.Struct):
     restricted: list[str] = []
     uses: dict[str, str] = {}
     """For each shape, the last mapping that used it."""
+    teams: str = UNSCOPED
+    former_teams: str | None = None
+    """The scope that its grants and memberships are being removed from."""
+    keys: dict[str, dict[str, str]] = {}
+    access: dict[str, str] = {}
+    """By label: a fingerprint of the `access` that the whole graph is known to follow."""
+    tasks: set[Task] = set()
+    lost: dict[str, Lost] = {}
+    """By topic, until the graph has been compared with a full read of the source."""
 
     @classmethod
     def read(cls, text: str | None) -> "Mappings":
@@ -41,11 +81,18 @@ class Mappings(msgspec.Struct):
         if layout.fingerprint in self.replaced and not revert:
             raise _fenced()
         if not self.current:
-            self.replayed = layout.fingerprint
+            self.replayed, self.teams = layout.fingerprint, layout.teams
         elif self.current != layout.fingerprint:
             others = [each for each in self.replaced if each != layout.fingerprint]
             self.replaced, self.replayed = [*others, self.current][-_REMEMBERED:], ""
         self.current, self.restricted = layout.fingerprint, sorted({*self.restricted, *layout.restricted})
+        self.keys = layout.keys
+        if self.replayed == self.current:
+            self.access = layout.access
+        if self.format == 1:
+            if self.needs_rewrite():
+                self.tasks |= {"rewrite", "resolve"}
+            self.format = FORMAT
 
     def use(self, shapes: list[Shape]) -> None:
         self.uses |= {shape.id: self.current for shape in shapes}
@@ -55,9 +102,10 @@ class Mappings(msgspec.Struct):
         """A whole replay has ended. Only now does a label that lost its `access` open."""
         self.uses = {shape: mapping for shape, mapping in self.uses.items() if mapping == self.current}
         self.restricted = sorted(layout.restricted | _protected([SHAPES[id] for id in self.uses]))
-        self.replayed = self.current
+        self.replayed, self.access = self.current, layout.access
 
     def check(self, layout: Layout) -> None:
+        """Raise unless the graph still expects this mapping."""
         if layout.fingerprint in self.replaced:
             raise _fenced()
         if self.current != layout.fingerprint:
@@ -66,8 +114,48 @@ class Mappings(msgspec.Struct):
     def replay_due(self, layout: Layout) -> bool:
         return bool(self.current) and self.replayed != layout.fingerprint
 
+    def in_use(self) -> list[str]:
+        return [shape for shape, mapping in self.uses.items() if mapping == self.current]
+
     def outdated(self) -> list[str]:
         return [shape for shape, mapping in self.uses.items() if mapping != self.current]
+
+    def shared_kinds(self) -> set[Kind]:
+        """The kinds of nodes on which the consumer sets shared properties."""
+        shapes = [SHAPES[id] for id in self.uses]
+        records = {shape.kind for shape in shapes if isinstance(shape, Owner)}
+        children = {shape.kind for shape in shapes if isinstance(shape, NodeShape) and sets_shared(shape.id)}
+        return (children - records) | {shape.kind for shape in shapes if isinstance(shape, GiftShape)}
+
+    def protected(self) -> set[str]:
+        """The labels whose readers this consumer writes."""
+        shapes = [SHAPES[id] for id in self.uses]
+        granted = {shape.target.label for shape in shapes if isinstance(shape, EdgeShape) and shape.type == GRANT}
+        return granted | _protected(shapes) | self.access.keys()
+
+    def needs_consumer(self, layout: Layout) -> bool:
+        """Whether the consumer must run before its part of the graph is as this release and this project expect."""
+        has_teams = any(TEAM in kinds_in(SHAPES[id]) for id in self.uses)
+        return self.needs_rewrite() or (has_teams and self.teams != layout.teams)
+
+    def needs_rewrite(self) -> bool:
+        """In format 1, entries lack their shared properties, and edges the names of their records."""
+        if self.format > 1:
+            return "rewrite" in self.tasks
+        edges = [SHAPES[id] for id in self.uses if isinstance(SHAPES[id], EdgeShape)]
+        return bool(self.shared_kinds()) or any(shape.names_record for shape in edges)
+
+    def lacks_shared(self) -> bool:
+        """Whether the entries of its records may lack their shared properties."""
+        return self.format == 1 or {"rewrite", "resolve"} <= self.tasks
+
+    def note_topics(self, before: dict[Stream, str], streams: Mapping[Stream, Extent]) -> None:
+        """`before` has the id of the topic that each stream was last loaded from."""
+        topics = {topic for topic, _ in streams}
+        self.lost = {topic: lost for topic, lost in self.lost.items() if topic in topics}
+        for stream, extent in streams.items():
+            if before.get(stream, extent.identity) != extent.identity:
+                self.lost[stream[0]] = Lost(extent.identity)
 
 
 def resume(stored: Progress | None, identity: str | None, extent: Extent) -> Progress:
@@ -75,12 +163,6 @@ def resume(stored: Progress | None, identity: str | None, extent: Extent) -> Pro
     if stored is None or identity != extent.identity or extent.shrunk:
         return Progress(0, extent.end, 0)
     return stored._replace(until=extent.end) if stored.offset < extent.committed else stored
-
-
-def still_given(kind: Kind, consumers: Iterable[Mappings]) -> set[str]:
-    """The properties that a current mapping gives to nodes of `kind`."""
-    shapes = [SHAPES.get(id) for each in consumers for id, mapping in each.uses.items() if mapping == each.current]
-    return {c.name for shape in shapes if isinstance(shape, GiftShape) and shape.kind == kind for c in shape.columns}
 
 
 def rebuilding(progress: dict[Stream, Progress], committed: dict[Stream, int]) -> bool:

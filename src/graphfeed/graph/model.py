@@ -48,6 +48,8 @@ class Model:
             share_keys([each.mapper for each in everything], [each.declared for each in everything])
         self.peers = self._find_peers(everything)
         """For each owner: the owners that count as one source with it, each with its rank."""
+        self.mapped_by = {each.mapper.owner.id: (each.consumer, each.producer) for each in everything}
+        """The consumer and the producer of each owner."""
         own = [each for each in everything if each.consumer == consumer]
         self.mappers = {each.producer: each.mapper for each in own}
         self.layout = self._lay_out(consumer, own, everything)
@@ -143,6 +145,15 @@ class Model:
         layout = Layout(project.group(consumer), project.name, fingerprint(written))
         layout.shapes = [shape for each in own for shape in each.mapper.shapes]
         layout.restricted = {label for each in everything for label in each.declared.restricted}
+        layout.protected = {label for each in own for label in each.declared.restricted}
+        layout.teams = project.settings.teams or project.name
+        layout.keys = {label: types for each in own for _, label, types in each.declared.key_types}
+        layout.groups = set(map(project.group, project.consumers))
+        layout.owners = {each.mapper.owner.id for each in everything}
+        for each in own:
+            if access := each.mapping.access:
+                label = each.mapper.owner.kind.label
+                layout.access[label] = fingerprint(layout.access.get(label), access.model_dump(exclude_defaults=True))
         labels = {shape.kind.label for shape in layout.shapes if isinstance(shape, NodeShape | GiftShape)}
         labels |= {label for each in own for _, label, _ in each.declared.key_types}
         labels |= {label for each in own for label in each.mapping.search_labels}

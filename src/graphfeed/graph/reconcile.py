@@ -6,14 +6,27 @@ from itertools import chain, count
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from graphfeed.graph import children, gifts
-from graphfeed.graph.books import BLANK, Entry, Node, Withheld, digest, frozen, sole_book
-from graphfeed.graph.changes import FORGET, NO_ITEMS, NOTHING, Change, Changes, Content, Outcome, Parts, by_shape
+from graphfeed.graph.books import BLANK, UNCONFIRMED, Entry, Node, Withheld, digest, frozen, pack, sole_book
+from graphfeed.graph.changes import (
+    FORGET,
+    NO_ITEMS,
+    NOTHING,
+    Change,
+    Changes,
+    Content,
+    Outcome,
+    Parts,
+    by_shape,
+    shared_in,
+)
+from graphfeed.graph.children import Children, set_public
 from graphfeed.graph.nodes import Nodes, Reader, ends_named, marker_key, marker_scope, signature
 from graphfeed.graph.order import settle
-from graphfeed.graph.shapes import MARKER, SHAPES, EdgeShape, Key, Kind, NodeShape, Owner
-from graphfeed.graph.trim import can_be_public, filtered, includes, is_grant, without_grants
+from graphfeed.graph.shapes import MARKER, SHAPES, EdgeShape, GiftShape, Key, Kind, NodeShape, Owner
+from graphfeed.graph.shared import SharedProperties, gather
+from graphfeed.graph.trim import can_be_public, filtered, includes, is_grant, shared_without_grants, without_grants
 
 _NO_PARTS: Parts = {}
 _NOT_REMOVED: dict[str, list[Key]] = {}
@@ -50,6 +63,9 @@ class Plan:
         self._changes, self._ask = changes, not presume_new
         self._unfiled: list[tuple[str, str, Entry]] = []
         self._closing: list[tuple[Node, NodeShape, list[Key]]] = []
+        self._retracted: list[tuple[Node, GiftShape, list[Key]]] = []
+        """A record's home, and the nodes on which it no longer sets the values that it did."""
+        self.shared = SharedProperties(self.nodes)
 
         for peers, records in _by_source(changes).items():
             self._settle_source(changes.peers[peers], records)
@@ -64,12 +80,12 @@ class Plan:
         self.removed = by_shape([delta.removed for delta in self.deltas])
         given = by_shape([delta.gifts for delta in self.deltas])
         self._load_parts(given)
+        self._retract_shared()
         self._write_children()
-        for node in [node for nodes in self.nodes.by_kind.values() for node in nodes.values() if node.released]:
-            self.nodes.erase_released(node)
-        self.gifts = gifts.gather(self.nodes, self.homes, given)
-        for node, its_gifts in self.gifts.items():
-            gifts.give(self.nodes, node, its_gifts)
+        self._erase_released()
+        for node, settings in gather(self.nodes, self.homes, given).items():
+            self.shared.assign(node, settings)
+        self.shared.resolve()
 
     def _settle_source(self, ranks: dict[str, int], records: dict[Key, list[Change]]) -> None:
         owner: Owner = SHAPES[next(iter(ranks))]
@@ -118,6 +134,7 @@ class Plan:
                 and (home.id is None or home.stored == BLANK)
                 and not home.filed
                 and whole
+                and not changes[0].restarted
                 and len(changes) == 1
                 and (content := changes[0].content) is not None
                 and content is not NOTHING
@@ -138,7 +155,8 @@ class Plan:
         for home, change, content in firsts:
             owner, shape, parts = change.owner, content.shape, content.parts
             keys = {id: [*items] for id, items in parts.items()}
-            entry = Entry(change.stamp, change.version, digest(content, seed), shape, keys, {}, mappings.get(owner, ""))
+            hashed, mapping = digest(content, seed), mappings.get(owner, "")
+            entry = Entry(change.stamp, change.version, hashed, shape, keys, {}, mapping, shared_in(content))
             home.filed, home.dirty = sole_book(owner, entry), True
             if shape:
                 home.writes, home.values = (shape,), content.values
@@ -152,35 +170,56 @@ class Plan:
         self, home: Node, held: _Held, changes: list[Change], ranks: dict[str, int], seed: int
     ) -> tuple[str, Entry] | None:
         """Plan one record's writes. Returns its new entry and the owner of that, or None if nothing changes."""
+        if self._changes.unconfirm:
+            return self._unconfirm(held, changes[0])
         counts = self.outcome.records
         standing = settle(held, changes, ranks)
         owner, old, winner, withheld = standing.owner, standing.entry, standing.winner, standing.withheld
+        floors = standing.floors
+        if floors != old.floors:
+            self.outcome.restarted += [change for change in changes if change.restarted]
         if old.withheld or len(changes) > 1 or changes[0].content is None:
             self._note_superseded(changes, old.withheld, withheld)
         if winner is None or winner.content is None:
             if withheld != old.withheld or not self._changes.retired.isdisjoint(old.parts):
-                return owner, self._withdraw(home, old, withheld)
+                return owner, replace(self._withdraw(home, old, withheld), floors=floors)
             counts["unchanged"] += changes[0].content is not None
-            return None
+            return None if floors == old.floors else (owner, replace(old, floors=floors))
 
         content = winner.content
         hashed = 0 if withheld else digest(content, seed)
         mapping = self._changes.mappings.get(winner.owner, "") if hashed else ""
-        if hashed and hashed == old.digest and len(held) == 1 and not self._changes.rewrite:
+        complete = len(held) == 1 and bool(old.shared or not shared_in(content))
+        if hashed and hashed == old.digest and complete and not self._changes.rewrite:
             counts["unchanged"] += 1
-            if (winner.owner, winner.stamp) == (owner, old.stamp):
+            if (winner.owner, winner.stamp) == (owner, old.stamp) and floors == old.floors:
                 return None
-            return winner.owner, Entry(winner.stamp, winner.version, hashed, old.shape, old.parts, {}, mapping)
+            same = replace(old, stamp=winner.stamp, version=winner.version, withheld={}, mapping=mapping, floors=floors)
+            return winner.owner, same
         existed = bool(old.shape or old.parts)
         happened = (
             ("deleted" if existed else "unchanged") if content is NOTHING else "updated" if existed else "created"
         )
         counts[happened] += 1
-        entry = Entry(winner.stamp, winner.version, hashed, content.shape, {}, withheld, mapping)
+        entry = Entry(winner.stamp, winner.version, hashed, content.shape, {}, withheld, mapping, {}, floors)
         self._replace(home, held, without_grants(content) if withheld else content, entry)
         if shape := entry.shape or old.shape:
             self.outcome.by_type[SHAPES[shape].kind.label if shape in SHAPES else home.kind.label, happened] += 1
         return winner.owner, entry
+
+    def _unconfirm(self, held: _Held, change: Change) -> tuple[str, Entry] | None:
+        """Lower the stamps that came from a lost topic. The clock that gave them may have been ahead."""
+        if len(held) != 1 or held[0][1].stamp != change.stamp:
+            return None
+        owner, old = held[0]
+        entry = replace(old, floors={})
+        if owner == change.owner:
+            entry.stamp = min(old.stamp, UNCONFIRMED)
+        if change.owner in old.withheld:
+            stamp, version = old.withheld[change.owner]
+            entry.withheld = old.withheld | {change.owner: (UNCONFIRMED, version)}
+            self.outcome.superseded.append((change.owner, change.key, stamp))
+        return None if entry == old else (owner, entry)
 
     def _replace(self, home: Node, held: _Held, content: Content, entry: Entry) -> None:
         """Plan the step from what `held` wrote to `content`, and list the result in `entry`."""
@@ -192,6 +231,9 @@ class Plan:
             before = {id: keys for id, keys in before.items() if id not in entry.parts}
             if not (writes_home := only.labels is None or home.kind.label in only.labels):
                 entry.shape = held[0][1].shape if held else None
+        entry.shared = shared_in(content)
+        for _, old in held:
+            self._compare_shared(home, old, entry)
         if content.shape and writes_home:
             home.write(content.shape, content.values)
         for _, old in held:
@@ -213,9 +255,24 @@ class Plan:
                 stale = [key for key in was if key not in kept]
             if stale:
                 delta.removed[id] = stale
-            if kept and (type(shape := SHAPES[id]) is NodeShape or shape.columns):
+            if kept and self._writes_again(SHAPES[id]):
                 delta.kept[id] = kept
         self.deltas.append(delta)
+
+    def _writes_again(self, shape: NodeShape | EdgeShape) -> bool:
+        """Whether the children or edges of this shape that a record keeps have anything that may have changed."""
+        return isinstance(shape, NodeShape) or bool(shape.columns) or (self._changes.rewrite and shape.names_record)
+
+    def _compare_shared(self, home: Node, old: Entry, entry: Entry) -> None:
+        """Note the values that `old` set on shared nodes and `entry` does not. A filtered load leaves some alone."""
+        only = self._changes.only
+        for id, pairs in old.shared.items():
+            shape = self.nodes.shape(id)
+            if only and not includes(only, shape):
+                entry.shared[id] = pairs
+            elif isinstance(shape, GiftShape) and pack(pairs) != pack(entry.shared.get(id)):
+                still = set(map(pack, entry.shared.get(id, ())))
+                self._retracted.append((home, shape, [frozen(pair[0]) for pair in pairs if pack(pair) not in still]))
 
     def _withdraw(self, home: Node, old: Entry, withheld: Withheld) -> Entry:
         """Take away a record's retired parts and, if it is withheld, its readers. The rest stays as it is."""
@@ -223,12 +280,20 @@ class Plan:
         lost = [id for id, shape in shapes.items() if id in self._changes.retired or (withheld and is_grant(shape))]
         removed = {id: list(map(frozen, old.parts[id])) for id in lost}
         self.deltas.append(Delta(home, _NO_PARTS, _NO_PARTS, removed, _NO_PARTS))
-        if withheld:
-            self._closing += [(home, shape, old.parts[id]) for id, shape in shapes.items() if can_be_public(shape)]
-            if old.shape and can_be_public(self.nodes.shape(old.shape)):
-                children.set_public(home, False)
         parts = {id: keys for id, keys in old.parts.items() if id not in removed}
-        return Entry(old.stamp, old.version, 0, old.shape, parts, withheld)
+        shared = {}
+        for id, pairs in old.shared.items():
+            shape = self.nodes.shape(id)
+            if id not in self._changes.retired:
+                shared[id] = pairs
+            elif isinstance(shape, GiftShape):
+                self._retracted.append((home, shape, [frozen(key) for key, _ in pairs]))
+        if withheld:
+            shared = shared_without_grants(shared)
+            self._closing += [(home, shapes[id], keys) for id, keys in parts.items() if can_be_public(shapes[id])]
+            if old.shape and can_be_public(self.nodes.shape(old.shape)):
+                set_public(home, False)
+        return Entry(old.stamp, old.version, 0, old.shape, parts, withheld, "", shared)
 
     def _file(
         self, home: Node, marker: Node | None, held: _Held, owner: str, entry: Entry, name: tuple[str, Key]
@@ -246,8 +311,7 @@ class Plan:
             if held and marker is not None:
                 self.loose[marker] = None
             if book.gifts:
-                for taken in self.nodes.held(home)[0]:
-                    book.gifts.pop(taken, None)
+                self.shared.overwritten(home, self.nodes.owned_names(home)[0])
             return
         if marker is not home:
             self.loose[home] = None
@@ -271,29 +335,47 @@ class Plan:
                 shape, keys = self.nodes.shape(id), list(chain.from_iterable(column))
                 for kind, some in ends_named(shape, keys) if isinstance(shape, EdgeShape) else [(shape.kind, keys)]:
                     wanted[kind] += some
-        for _, shape, keys in self._closing:
-            wanted[shape.kind] += map(frozen, keys)
+        for _, child_shape, keys in self._closing:
+            wanted[child_shape.kind] += map(frozen, keys)
+        for _, gift_shape, keys in self._retracted:
+            wanted[gift_shape.kind] += keys
         for kind, keys in wanted.items():
             self.nodes.load(kind, keys)
 
+    def _retract_shared(self) -> None:
+        for home, shape, keys in self._retracted:
+            names = [column.name for column in shape.columns]
+            for node in self._nodes_of(shape.id, keys):
+                self.shared.retract(node, names, home)
+
     def _write_children(self) -> None:
+        children = Children(self.nodes, self.shared)
         for home, shape, keys in self._closing:
             for child in self._nodes_of(shape.id, map(frozen, keys)):
                 if child.id is not None:
-                    children.show(child, signature(home), False)
+                    children.close(child, home)
         counts = self.outcome.by_type
         shapes = {id for id in (*self.added, *self.kept, *self.removed) if isinstance(SHAPES[id], NodeShape)}
         for delta in self.deltas if shapes else ():
-            parent = signature(delta.home)
+            home, parent = delta.home, signature(delta.home)
             for id in shapes.intersection(delta.removed):
                 for child in self._nodes_of(id, delta.removed[id]):
-                    if children.disown(child, parent, id):
+                    if child.id is not None:
+                        children.disown(child, home, parent, id)
                         self.loose[child] = None
-            for id, items in (*delta.added.items(), *delta.kept.items()):
-                if id in shapes:
-                    for child, values in zip(self._nodes_of(id, items), items.values(), strict=True):
-                        counts[child.kind.label, "created" if child.id is None else "updated"] += 1
-                        children.adopt(child, parent, id, values)
+            for parts, new in (delta.added, True), (delta.kept, False):
+                for id in filter(shapes.__contains__, parts):
+                    for child, values in zip(self._nodes_of(id, parts[id]), parts[id].values(), strict=True):
+                        counts[child.kind.label, "created" if child.id is None and not child.dirty else "updated"] += 1
+                        children.adopt(child, home, parent, id, values, new)
+        children.write()
+
+    def _erase_released(self) -> None:
+        """Where an owner lets go of a property, a value that another record sets takes its place."""
+        for node in [node for node in self.nodes if node.released]:
+            erased = self.nodes.erase_released(node)
+            self.shared.overwritten(node, erased)
+            self.shared.retract(node, erased)
 
     def _nodes_of(self, id: str, keys: Iterable[Key]) -> list[Node]:
         nodes = self.nodes.by_kind[SHAPES[id].kind]

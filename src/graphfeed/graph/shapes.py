@@ -4,7 +4,7 @@ A record's bookkeeping refers to shapes by id, and the graph stores each shape o
 which knows nothing of an earlier one, can remove what the earlier one wrote.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -32,6 +32,9 @@ class Kind(NamedTuple):
     label: str
     key: tuple[Column, ...]
 
+
+PARENT = Column("_of")
+"""Part of the key of a child that nothing else refers to, so that two records can each have a child number 1."""
 
 USER = Kind("User", (Column("login"),))
 TEAM = Kind("Team", (Column("name"),))
@@ -90,6 +93,11 @@ class EdgeShape(Shape, frozen=True):
         return bool(self.columns) or not self.home
 
     @property
+    def names_record(self) -> bool:
+        """Whether each edge holds its record's key, because neither end leads to that record."""
+        return not self.home and self.type != GRANT
+
+    @property
     def other(self) -> Kind:
         return self.target if self.home == "source" else self.source
 
@@ -109,6 +117,13 @@ def learn(text: str) -> Shape:
 
 def as_text(shape: Shape) -> str:
     return msgspec.json.encode(shape).decode()
+
+
+@lru_cache(4096)
+def sets_shared(id: str) -> bool:
+    """Whether a shape among a record's parts sets properties on a child that other records may have too."""
+    shape = SHAPES[id]
+    return type(shape) is NodeShape and bool(shape.columns) and PARENT not in shape.kind.key
 
 
 def kinds_in(shape: Shape) -> tuple[Kind, ...]:

@@ -25,6 +25,11 @@ def without_grants(content: Content) -> Content:
     return Content(content.shape, values, parts, content.gifts)
 
 
+def shared_without_grants(shared: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """An entry's shared properties, with no child made public."""
+    return {id: [(key, _private(id, values)) for key, values in pairs] for id, pairs in shared.items()}
+
+
 def _private(id: str, values: Sequence[Any]) -> list[Any]:
     return [None if column.name == PUBLIC else value for column, value in zip(SHAPES[id].columns, values, strict=True)]
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from graphfeed.graph.books import Entry, frozen
-from graphfeed.graph.changes import NOTHING, Change, Content
+from graphfeed.graph.books import Entry, frozen, pack
+from graphfeed.graph.changes import NOTHING, Change, Content, shared_in
 from graphfeed.graph.order import settle
 from graphfeed.graph.shapes import PUBLIC, SHAPES, EdgeShape, Key, NodeShape, Owner
+from graphfeed.graph.shared import value_hash
 from graphfeed.graph.trim import is_grant, without_grants
 from graphfeed.inspecting.differences import Difference, Fault, Record
 from graphfeed.inspecting.names import ends_of, name_of, show_node, signature_of
@@ -138,7 +139,7 @@ class Claims:
             elif shape is not None:
                 for column, value in zip(shape.columns, values, strict=True):
                     if value is not None:
-                        self._scratch.add("givers", name_of(shape.kind, key), column.name, brief)
+                        self._scratch.add("givers", name_of(shape.kind, key), column.name, value_hash(value), brief)
 
 
 def _predates_reject(owner: str, entry: Entry, winner: Change | None, withheld: bool, ranks: dict[str, int]) -> bool:
@@ -152,4 +153,6 @@ def _predates_reject(owner: str, entry: Entry, winner: Change | None, withheld: 
 
 def _lists(entry: Entry, content: Content) -> bool:
     listed = {id: set(map(frozen, keys)) for id, keys in entry.parts.items() if keys}
+    if pack(sorted(entry.shared.items())) != pack(sorted(shared_in(content).items())):
+        return False
     return entry.shape == content.shape and listed == {id: set(keys) for id, keys in content.parts.items() if keys}

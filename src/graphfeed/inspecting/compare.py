@@ -1,12 +1,13 @@
 """Holds the real nodes and edges against the records' claims. What no record claims is the user's, unless it grants."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from graphfeed.graph.books import digest
-from graphfeed.graph.gifts import gift_hash
+from graphfeed.graph.books import Book, digest
+from graphfeed.graph.nodes import marker_scope
 from graphfeed.graph.shapes import GRANT, PUBLIC, SHAPES, TEAM, USER, Column, EdgeShape, Kind, kinds_in
+from graphfeed.graph.shared import value_hash
 from graphfeed.inspecting.claims import Claim
 from graphfeed.inspecting.differences import Difference
 from graphfeed.inspecting.held import HeldEdge, HeldNode
@@ -27,9 +28,11 @@ def edge_shapes(said: Said) -> list[EdgeShape]:
 
 
 class Comparison:
-    def __init__(self, said: Said, scratch: Scratch) -> None:
-        self._said, self._scratch = said, scratch
+    def __init__(self, said: Said, scratch: Scratch, is_set: Callable[[str, str, int], bool]) -> None:
+        """`is_set` asks the graph whether any record sets a property of a node to the value with a hash."""
+        self._said, self._scratch, self._is_set = said, scratch, is_set
         self._shapes = {shape.id for shape in said.all_shapes()}
+        self._scopes = {marker_scope(SHAPES[owner]) for owner in said.ranks}
         grants = [shape for shape in edge_shapes(said) if shape.grants]
         self._guards = {(shape.type, shape.source, shape.target): shape.home or "target" for shape in grants}
         self._restricted: set[Kind] = {shape.target for shape in grants if shape.type == GRANT}
@@ -39,6 +42,7 @@ class Comparison:
             if found:
                 yield from self._properties(found[0], claims)
                 yield from self._leftovers(found[0], claims)
+                yield from self._shared(found[0])
             else:
                 demanding = [claim for claim in claims if claim.values is not None]
                 for claim in demanding:
@@ -48,7 +52,7 @@ class Comparison:
             yield from self._edges((ends[0], ends[1], ends[2]), claims, edges)
 
     def _properties(self, node: HeldNode, claims: list[Claim]) -> Iterator[Difference]:
-        """Where several records own one child, the value of any of them is right, and it is public if one is."""
+        """Where several records own one child, the value of any that sets one is right."""
         wanted: defaultdict[str, list[tuple[Column, Any, Claim]]] = defaultdict(list)
         unknown: set[str] = set()
         for claim in claims:
@@ -63,19 +67,21 @@ class Comparison:
         if node.book:
             signatures = {claim.signature for claim in claims}
             others = [id for parent, id in node.book.parents.items() if parent.partition(" ")[0] not in signatures]
+            counted = _unlisted_parents(node.book, claims)
+            others += [name.partition(" ")[2] for name in node.book.more_parents if name not in counted]
             unknown.update(column.name for id in others for column in SHAPES[id].columns)
-        if opening := [option for option in wanted.get(PUBLIC, ()) if option[1]]:
-            wanted[PUBLIC] = opening
-        elif self._opened(node) and PUBLIC not in unknown:
+        for name, options in wanted.items():
+            wanted[name] = [option for option in options if option[1] is not None] or options
+        opened = any(value for _, value, _ in wanted.get(PUBLIC, ()))
+        if not opened and self._opened(node) and PUBLIC not in unknown:
             wanted.pop(PUBLIC, None)
             detail = f"it has {PUBLIC}, but {_NEVER_GIVEN}"
             yield Difference("extra grant", show_node(node.name), detail, node=node.name, properties=(PUBLIC,))
         for name, options in wanted.items():
             if name not in unknown and not any(_same(node.properties.get(name), value) for _, value, _ in options):
                 column, value, claim = options[-1]
-                yield Difference(
-                    "property", show_node(node.name), _unlike(node.properties, column, value), claim.record
-                )
+                detail = _unlike(node.properties, column, value)
+                yield Difference("property", show_node(node.name), detail, claim.record, node=node.name, stale=(name,))
 
     def _leftovers(self, node: HeldNode, claims: list[Claim]) -> Iterator[Difference]:
         if node.book is None:
@@ -88,18 +94,34 @@ class Comparison:
             if parent not in claimed and shape in self._shapes and self._settled(parent.split()[0]):
                 detail = "its record no longer has this child"
                 yield Difference("orphan", show_node(node.name), detail, node=node.name, parent=parent)
-        # A gift is the last written, which the topics cannot tell. Its hash in the book can.
-        for name, (_, hashed) in node.book.gifts.items():
+        counted = _unlisted_parents(node.book, claims)
+        for name in sorted(counted.keys() | node.book.more_parents.keys()):
+            scope, _, shape = name.partition(" ")
+            stored = node.book.more_parents.get(name, 0)
+            if stored != counted[name] and shape in self._shapes and scope in self._scopes:
+                detail = f"its bookkeeping counts {stored:,} further parents, but it has {counted[name]:,}"
+                recount = name, stored, counted[name]
+                yield Difference("out of date", show_node(node.name), detail, node=node.name, recount=recount)
+
+    def _shared(self, node: HeldNode) -> Iterator[Difference]:
+        """A shared property has the value of a record that sets it. It is absent only if none does."""
+        book = node.book or Book()
+        givers: defaultdict[str, set[int]] = defaultdict(set)
+        for name, hashed in self._scratch.run("SELECT property, hash FROM givers WHERE name = ?", (node.name,)):
+            givers[name].add(hashed)
+        if not (givers or book.gifts):
+            return
+        owned = {column.name for id in book.shapes() for column in SHAPES[id].columns}
+        for name in sorted((givers.keys() | book.gifts.keys()) - owned):
             found = node.properties.get(name)
-            if found is None or gift_hash(plain(found)) != hashed:
-                givers = self._scratch.objects(
-                    "SELECT data FROM givers WHERE name = ? AND property = ?", node.name, name
-                )
-                for giver in givers:
-                    detail = f"{name} is {show_value(found)}, which is not what a record gave it"
-                    yield Difference(
-                        "property", show_node(node.name), detail, giver, node=node.name, properties=(name,)
-                    )
+            if found is None and not givers[name]:
+                continue
+            hashed = value_hash(plain(found))
+            if found is None or not (hashed in givers[name] or self._is_set(node.name, name, hashed)):
+                detail = f"{name} is {show_value(found)}, which is not what a record sets"
+                statement = "SELECT data FROM givers WHERE name = ? AND property = ? LIMIT 1"
+                giver = next(self._scratch.objects(statement, node.name, name), None)
+                yield Difference("property", show_node(node.name), detail, giver, node=node.name, properties=(name,))
 
     def _edges(self, ends: tuple[str, str, str], claims: list[Claim], edges: list[HeldEdge]) -> Iterator[Difference]:
         """Parallel edges of one type and signature."""
@@ -144,12 +166,13 @@ class Comparison:
         node = end and self._scratch.node(getattr(edge, end))
         if not (node and self._ours(node)):
             return False
-        signed_by_parent = any(parent.split()[0] == edge.signature for parent in node.book.parents)
+        listed = any(parent.split()[0] == edge.signature for parent in node.book.parents)
+        signed_by_parent = listed or bool(node.book.more_parents and edge.signature)
         return not signed_by_parent or self._settled(edge.signature)
 
     @staticmethod
     def _ours(node: HeldNode) -> bool:
-        return node.book is not None and bool(node.book.records or node.book.parents or not node.book.foreign)
+        return node.book is not None and (node.book.is_held() or not node.book.foreign)
 
     def _settled(self, signature: str) -> bool:
         """Whether the signature is that of a record that was read, and is compared in detail."""
@@ -161,6 +184,15 @@ class Comparison:
         """Whether the edge may belong to a record that has moved on, or differs as a whole."""
         statement = "SELECT 1 FROM records WHERE (signature = ? OR name IN (?, ?)) AND NOT settled"
         return self._scratch.run(statement, (signature, source, target)).fetchone() is not None
+
+
+def _unlisted_parents(book: Book, claims: list[Claim]) -> Counter[str]:
+    """The parents that a child's book should count, since it does not name them."""
+    counted: Counter[str] = Counter()
+    for claim in claims if book.more_parents or len(claims) > len(book.parents) else ():
+        if claim.key is not None and f"{claim.signature} {claim.shape}" not in book.parents:
+            counted[f"{marker_scope(SHAPES[claim.record.owner])} {claim.shape}"] += 1
+    return counted
 
 
 def _same(found: Any, wanted: Any) -> bool:

@@ -49,5 +49,9 @@ class Difference:
     """The node to erase `properties` from, and to release from `parent`. It goes if nothing holds it then."""
     properties: tuple[str, ...] = ()
     parent: str | None = None
+    stale: tuple[str, ...] = ()
+    """Properties of `node` whose values are not what its book says, if they are shared."""
+    recount: tuple[str, int, int] | None = None
+    """A counter of `node`'s parents, its value as it was seen, and the right value."""
     edge: HeldEdge | None = None
     """An edge to delete."""

@@ -6,7 +6,7 @@ from typing import Any
 from graphfeed.graph.books import frozen
 from graphfeed.graph.model import Model
 from graphfeed.graph.neo4j.connection import Connection
-from graphfeed.graph.neo4j.cypher import SIGNATURE, pattern
+from graphfeed.graph.neo4j.cypher import RECORD, SIGNATURE, pattern
 from graphfeed.graph.shapes import MARKER, SHAPES, EdgeShape, Key, Kind, NodeShape, kinds_in
 from graphfeed.inspecting import held
 from graphfeed.inspecting.names import moment, name_of, show_node, signature_of
@@ -32,10 +32,10 @@ class Footprint:
 def footprint(connection: Connection, model: Model, producer: str, record_key: Key) -> Footprint:
     mapper = model.mappers[producer]
     owner, key, found = mapper.owner, mapper.key(record_key), Footprint()
-    name = name_of(owner.kind, key)
+    name, teams = name_of(owner.kind, key), model.layout.teams
     held.learn_shapes(connection)
-    homes = _find(connection, owner.kind, key) if owner.has_node else []
-    books = [node.book for node in homes + _find(connection, MARKER, name) if node.book]
+    homes = _find(connection, teams, owner.kind, key) if owner.has_node else []
+    books = [node.book for node in homes + _find(connection, teams, MARKER, name) if node.book]
     entries = [book.records[peer] for book in books for peer in model.peers[owner.id] if peer in book.records]
     owned: dict[tuple[Kind, Key], None] = {(owner.kind, key): None} if homes else {}
     sources: dict[tuple[Kind, Key], None] = {}
@@ -48,24 +48,25 @@ def footprint(connection: Connection, model: Model, producer: str, record_key: K
                 owned |= {(shape.kind, frozen(each)): None for each in keys}
             elif isinstance(shape, EdgeShape) and not shape.home:
                 sources |= {(shape.source, frozen(each[0])): None for each in keys}
-    for node in (node for each in owned for node in _find(connection, *each)):
+    for node in (node for each in owned for node in _find(connection, teams, *each)):
         found.nodes.append({"node": show_node(node.name), "labels": node.labels, "properties": node.properties})
     kinds = {kind.label: kind for shape in (*SHAPES.values(), *mapper.shapes) for kind in kinds_in(shape)}
     kinds |= {kind.label: kind for shape in mapper.shapes for kind in kinds_in(shape)}
     edges: dict[str, dict[str, Any]] = {}
     for kind, each in owned | sources:
         statement = _AROUND.format(pattern(kind, "$key"), SIGNATURE, _EDGES)
-        rows = connection.ask(statement, key=each, all=(kind, each) in owned, signature=signature_of(owner, name))
+        signature = signature_of(owner, name)
+        rows = connection.ask(statement, key=each, all=(kind, each) in owned, signature=signature, teams=teams)
         for id, type, properties, outgoing, labels, other in rows:
             ends = [show_node(name_of(kind, each)), _show_other(kinds, labels, held.natives(other))]
-            shown = {name: value for name, value in held.natives(properties).items() if name != SIGNATURE}
+            shown = {name: value for name, value in held.natives(properties).items() if name not in (SIGNATURE, RECORD)}
             edges[id] = {"from": ends[not outgoing], "type": type, "to": ends[outgoing], "properties": shown}
     found.edges = sorted(edges.values(), key=lambda edge: (edge["type"], edge["from"], edge["to"]))
     return found
 
 
-def _find(connection: Connection, kind: Kind, key: Key) -> list[held.HeldNode]:
-    return list(held.nodes_of(connection, kind, pattern(kind, "$key"), key=key))
+def _find(connection: Connection, teams: str, kind: Kind, key: Key) -> list[held.HeldNode]:
+    return list(held.nodes_of(connection, teams, kind, pattern(kind, "$key"), key=key))
 
 
 def _show_other(kinds: dict[str, Kind], labels: list[str], properties: dict[str, Any]) -> str:

@@ -9,9 +9,9 @@ from neo4j import time
 
 from graphfeed.graph.books import Book, Node, frozen, read_book
 from graphfeed.graph.neo4j.connection import Connection
-from graphfeed.graph.neo4j.cypher import SIGNATURE, quote
+from graphfeed.graph.neo4j.cypher import RECORD, SIGNATURE, TEAMS, every, quote, stored_kind
 from graphfeed.graph.neo4j.store import NodeStore, users_hold
-from graphfeed.graph.shapes import BOOK, MARKER, Kind
+from graphfeed.graph.shapes import BOOK, GRANT, MARKER, TEAM, Kind
 from graphfeed.inspecting.names import name_of, plain
 
 
@@ -39,27 +39,32 @@ def learn_shapes(connection: Connection) -> None:
         NodeStore(transaction).learn()
 
 
-def nodes_of(connection: Connection, kind: Kind, match: str = "", **parameters: Any) -> Iterator[HeldNode]:
+def nodes_of(connection: Connection, teams: str, kind: Kind, match: str = "", **parameters: Any) -> Iterator[HeldNode]:
     """All nodes of a kind that have their key, or those that the pattern `match` binds to n."""
-    match = match or f"(n:{quote(kind.label)})"
+    match = match or every(kind)
     statement = f"MATCH {match} RETURN labels(n), properties(n), COUNT {{ (n)--() }}"
-    for labels, stored, edges in _stream(connection, statement, parameters):
+    for labels, stored, edges in _stream(connection, statement, parameters | {"teams": teams}):
         properties = natives(stored)
         if (name := name_in(kind, properties)) is not None:
             book = book_in(properties.pop(BOOK, None))
-            loose = book is not None and not (edges or book.records or book.parents or kind == MARKER)
+            loose = book is not None and not (edges or book.is_held() or kind == MARKER)
             orphan = loose and not users_hold(Node(kind, None, book=book), list(properties), len(labels))
             yield HeldNode(name, labels, properties, book, orphan)
 
 
-def edges_of(connection: Connection, type: str, source: Kind, target: Kind) -> Iterator[HeldEdge]:
-    keys = [", ".join(f".{quote(column.name)}" for column in kind.key) for kind in (source, target)]
+def edges_of(connection: Connection, teams: str, type: str, source: Kind, target: Kind) -> Iterator[HeldEdge]:
+    """The edges at other projects' teams are left out, unless they are grants. Those open the project's own nodes."""
+    keys = [", ".join(f".{quote(column.name)}" for column in stored_kind(kind).key) for kind in (source, target)]
+    first_end = f"(a:{quote(source.label)})" if type == GRANT else every(source, "a")
     statement = (
-        f"MATCH (a:{quote(source.label)})-[e:{quote(type)}]->(b:{quote(target.label)}) "
+        f"MATCH {first_end}-[e:{quote(type)}]->{every(target, 'b')} "
         f"RETURN elementId(e), properties(e), a {{{keys[0]}}}, b {{{keys[1]}}}"
     )
-    for id, stored, first, second in _stream(connection, statement, {}):
+    for id, stored, first, second in _stream(connection, statement, {"teams": teams}):
+        if source == TEAM and first[TEAMS] != teams:
+            first["name"] = f"{first['name']} (not this project's)"
         start, end, properties = name_in(source, natives(first)), name_in(target, natives(second)), natives(stored)
+        properties.pop(RECORD, None)
         if start is not None and end is not None:
             yield HeldEdge(id, type, start, end, str(properties.pop(SIGNATURE, "")), properties)
 

@@ -4,12 +4,9 @@ import json
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-import msgspec
-
-from graphfeed.graph.books import Node, frozen
-from graphfeed.graph.declared import PARENT
-from graphfeed.graph.nodes import marker_key, plain_shape, signature
-from graphfeed.graph.shapes import MARKER, SHAPES, Column, EdgeShape, Key, Kind, Owner
+from graphfeed.graph.books import Node
+from graphfeed.graph.nodes import key_in, marker_key, plain_shape, signature
+from graphfeed.graph.shapes import MARKER, PARENT, SHAPES, Column, EdgeShape, Key, Kind, Owner
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -22,15 +19,11 @@ def name_of(kind: Kind, key: Key) -> str:
 
 
 def named(name: str) -> tuple[Kind, Key]:
-    return SHAPES[name.partition(" ")[0]].kind, _key_in(name)
-
-
-def _key_in(name: str) -> Key:
-    return frozen(msgspec.json.decode(name.partition(" ")[2]))
+    return SHAPES[name.partition(" ")[0]].kind, key_in(name)
 
 
 def signature_of(owner: Owner, name: str) -> str:
-    return signature(Node(owner.kind, _key_in(name)) if owner.has_node else Node(MARKER, name))
+    return signature(Node(owner.kind, key_in(name)) if owner.has_node else Node(MARKER, name))
 
 
 def ends_of(shape: EdgeShape, home: str, key: Key) -> tuple[str, str]:

@@ -5,19 +5,17 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
 
-from confluent_kafka import Message
-
 from graphfeed.consumers.loader import Loader
 from graphfeed.errors import TooManyDeletes
-from graphfeed.graph import children
-from graphfeed.graph.books import Book, Node, frozen
+from graphfeed.graph.books import NO_SETTER, UNKNOWN_VALUE, Book, Node, frozen
 from graphfeed.graph.changes import NOTHING, Change, Changes
-from graphfeed.graph.neo4j.connection import Conflict, Connection
+from graphfeed.graph.neo4j.connection import Conflict
 from graphfeed.graph.neo4j.cypher import pattern, quote
 from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.neo4j.write import Write
 from graphfeed.graph.nodes import Nodes, plain_shape
 from graphfeed.graph.shapes import MARKER, SHAPES, Column, Key, Kind
+from graphfeed.graph.shared import resolve_all
 from graphfeed.inspecting.differences import Difference, Record
 from graphfeed.inspecting.held import HeldEdge, book_in
 from graphfeed.inspecting.names import named
@@ -49,16 +47,17 @@ def repair(verification: Verification, allow_deletes: bool = False) -> int:
         while some := list(islice(differences, _AT_ONCE)):
             # What a consumer has changed meanwhile is left to the next round.
             with suppress(Conflict):
-                _correct(verification.connection, some, verification.said.ranks)
+                _correct(verification, some)
         _load_again(verification)
         if not (left := verification.compare()):
             break
     return left
 
 
-def _correct(connection: Connection, differences: list[Difference], ranks: dict[str, dict[str, int]]) -> None:
-    with connection.transaction(_TIMEOUT_SECONDS) as transaction:
-        store = NodeStore(transaction)
+def _correct(verification: Verification, differences: list[Difference]) -> None:
+    with verification.connection.transaction(_TIMEOUT_SECONDS) as transaction:
+        store = NodeStore(transaction, verification.teams)
+        store.exclude_other_writers()
         nodes = Nodes(store)
         loose: dict[Node, None] = {}
         deletes = []
@@ -75,10 +74,11 @@ def _correct(connection: Connection, differences: list[Difference], ranks: dict[
                 deletes.append(Change(owner, named(name)[1], entry.stamp, entry.version, NOTHING))
             elif each.record:
                 _correct_entry(nodes, each.record, each)
+        resolve_all(nodes, [node for node in loose if node.dirty and node.open().gifts])
         store.update([node for node in nodes if node.dirty])
         store.release(nodes, loose)
         if deletes:
-            Write(transaction, Changes(deletes, ranks, rewrite=True)).carry_out()
+            Write(store, Changes(deletes, verification.said.ranks, rewrite=True)).carry_out()
 
 
 def _existing(nodes: Nodes, kind: Kind, key: Key) -> Iterator[Node]:
@@ -91,12 +91,12 @@ def _existing(nodes: Nodes, kind: Kind, key: Key) -> Iterator[Node]:
 
 def _delete_edge(store: NodeStore, edge: HeldEdge) -> None:
     """An id alone may have passed to another edge."""
-    (source, first), (target, second) = named(edge.source), named(edge.target)
+    (source, _), (target, key) = named(edge.source), named(edge.target)
     statement = (
-        f"MATCH {pattern(source, '$source')} WITH n AS a MATCH {pattern(target, '$target')} "
-        f"MATCH (a)-[e:{quote(edge.type)}]->(n) WHERE elementId(e) = $id DELETE e RETURN count(*)"
+        f"MATCH (:{quote(source.label)})-[e:{quote(edge.type)}]->{pattern(target, '$key')} "
+        "WHERE elementId(e) = $id DELETE e RETURN count(*)"
     )
-    store.run(statement, source=first, target=second, id=edge.id)
+    store.run(statement, key=key, id=edge.id)
 
 
 def _strip(nodes: Nodes, node: Node, difference: Difference) -> None:
@@ -106,11 +106,18 @@ def _strip(nodes: Nodes, node: Node, difference: Difference) -> None:
             return
         book.foreign = book.foreign and bool(node.stored)
     if names := difference.properties:
-        for name in names:
-            book.gifts.pop(name, None)
         node.write(plain_shape(node.kind, tuple(map(Column, names))), [None] * len(names))
-    if difference.parent and children.disown(node, *difference.parent.split()):
-        nodes.erase_released(node)
+    for name in book.gifts.keys() & {*difference.properties, *difference.stale}:
+        book.gifts[name], node.dirty = (NO_SETTER, UNKNOWN_VALUE), True
+    if difference.parent in book.parents:
+        node.released, node.dirty = (book.parents.pop(difference.parent),), True
+    if difference.recount and book.more_parents.get(difference.recount[0], 0) == difference.recount[1]:
+        counter, _, count = difference.recount
+        book.more_parents.pop(counter, None)
+        book.more_parents |= {counter: count} if count else {}
+        node.released, node.dirty = (counter.partition(" ")[2],), True
+    for name in book.gifts.keys() & set(nodes.erase_released(node)):
+        book.gifts[name] = NO_SETTER, UNKNOWN_VALUE
 
 
 def _correct_entry(nodes: Nodes, record: Record, difference: Difference) -> None:
@@ -138,9 +145,9 @@ def _load_again(verification: Verification) -> None:
         with closing(Loader(said.cluster.project, consumer, threading.Event())) as loader:
             loader.open()
             for messages in scan(said.cluster, starts, ends):
-                runs: dict[str | None, list[Message]] = {}
+                wanted = []
                 for message in messages:
                     if run(_WANTED, (good, consumer, *partition_of(message), offset_of(message))).fetchone():
-                        runs.setdefault(message.topic(), []).append(message)
-                if runs:
-                    loader.load(list(runs.values()), {}, rewrite=True)
+                        wanted.append(message)
+                if wanted:
+                    loader.load_again(wanted)

@@ -19,7 +19,7 @@ CREATE INDEX by_name ON records (name);
 CREATE INDEX by_signature ON records (signature);
 CREATE TABLE node_claims (name, data);
 CREATE TABLE edge_claims (type, source, target, signature, data);
-CREATE TABLE givers (name, property, data, PRIMARY KEY (name, property));
+CREATE TABLE givers (name, property, hash, data, PRIMARY KEY (name, property, hash));
 CREATE TABLE spots (good, consumer, topic, part, at, PRIMARY KEY (good, consumer, topic, part, at));
 CREATE TABLE differences (look, identity, data, PRIMARY KEY (look, identity));
 """

@@ -7,7 +7,11 @@ from itertools import chain
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.graphs import connect_neo4j
 from graphfeed.graph.neo4j.bookkeeping import all_mappings, progress_of
+from graphfeed.graph.neo4j.store import NodeStore
+from graphfeed.graph.nodes import Nodes
+from graphfeed.graph.references import references
 from graphfeed.graph.shapes import MARKER, kinds_in
+from graphfeed.graph.shared import value_hash
 from graphfeed.inspecting import held
 from graphfeed.inspecting.claims import Claims, Phase
 from graphfeed.inspecting.compare import Comparison, edge_shapes
@@ -32,6 +36,7 @@ class Verification:
         self.scratch = resources.enter_context(closing(Scratch()))
         self.said = Said(Cluster(project), consumers, self.scratch)
         self.connection = resources.enter_context(closing(connect_neo4j(project)))
+        self.teams = self.said.models[consumers[0]].layout.teams
         self.records = 0
         self.moving = 0
         """How many records changed during the comparison, and were left out of it."""
@@ -68,15 +73,31 @@ class Verification:
             return "loaded" if spot.offset < last else "waiting"
 
         claims = Claims(self.said, self.scratch, phase)
-        yield from chain(claims.weigh(), Comparison(self.said, self.scratch).differences())
+        yield from chain(claims.weigh(), Comparison(self.said, self.scratch, self._is_set).differences())
         self.records, self.moving = claims.records, claims.moving
 
     def _require_replayed(self) -> None:
         stored = all_mappings(self.connection)
         for name, model in self.said.models.items():
-            if (mappings := stored.get(model.layout.group)) and mappings.replay_due(model.layout):
+            if (mappings := stored.get(model.layout.group)) is None:
+                continue
+            if mappings.needs_consumer(model.layout):
+                cure = f"run `graphfeed consume {name} --once`, then verify"
+                raise GraphfeedError(f"the graph's bookkeeping for {name} must be brought up to date; {cure}")
+            if mappings.replay_due(model.layout):
                 cure = f"run `graphfeed replay {name}`, then verify"
                 raise GraphfeedError(f"the graph was loaded under another mapping of {name}; {cure}")
+
+    def _is_set(self, node_name: str, name: str, hashed: int) -> bool:
+        """Whether a record outside the comparison, such as another project's, sets this value on a shared node."""
+        kind, key = named(node_name)
+        with self.connection.transaction() as transaction:
+            nodes = Nodes(NodeStore(transaction, self.teams))
+            for _, found in references(nodes, [nodes.load(kind, [key])[key]], lambda _: True):
+                for reference in found:
+                    if any(c.name == name and value_hash(value) == hashed for c, value in reference.properties()):
+                        return True
+        return False
 
     def _progress(self) -> dict[str, Offsets]:
         found = {name: progress_of(self.connection, self._project.group(name)) for name in self.said.models}
@@ -86,13 +107,13 @@ class Verification:
         self.scratch.forget_graph()
         edges = edge_shapes(self.said)
         for kind in {MARKER, *(kind for shape in self.said.all_shapes() for kind in kinds_in(shape))}:
-            for node in held.nodes_of(self.connection, kind):
+            for node in held.nodes_of(self.connection, self.teams, kind):
                 name = named(node.name)[1] if kind == MARKER else node.name
                 if kind != MARKER:
                     self.scratch.add("nodes", name, node)
                 for owner, entry in node.book.records.items() if node.book else ():
                     self.scratch.add("entries", self.said.source_of(owner), name, (owner, entry))
         for type, source, target in {(shape.type, shape.source, shape.target) for shape in edges}:
-            for edge in held.edges_of(self.connection, type, source, target):
+            for edge in held.edges_of(self.connection, self.teams, type, source, target):
                 self.scratch.add("edges", type, edge.source, edge.target, edge.signature, edge)
         held.learn_shapes(self.connection)

@@ -11,6 +11,9 @@ from graphfeed.project.base import Mistake, Model, Names
 def check_graph_name(name: str) -> str:
     if name.startswith("_"):
         raise Mistake(f'"{name}" starts with _, which is kept for graphfeed\'s own bookkeeping; rename it')
+    if "{{" in name:
+        fix = "write a fixed name, and give a node labels from its data with a Python mapping's `node.label(*labels)`"
+        raise Mistake(f'"{name}" looks like a placeholder, but names are not filled from records; {fix}')
     if not 0 < len(name) <= 200 or "\0" in name:
         raise Mistake("a label, type or property needs a name of 1 to 200 characters")
     return name

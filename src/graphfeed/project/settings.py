@@ -56,6 +56,7 @@ class Neo4jSettings(Model):
 
 class Settings(Model):
     name: str = Field(description="Prefixes the project's topics and groups.")
+    teams: str | None = Field(None, min_length=1, description="Projects with the same value share their teams.")
     partitions: int = Field(6, ge=1, description="For new topics. At most this many workers share a topic.")
     replication: int | None = Field(None, ge=1, description="For new topics. Default: the cluster's own.")
     kafka: dict[str, str | int | float | bool] = Field(

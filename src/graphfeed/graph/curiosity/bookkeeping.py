@@ -11,8 +11,8 @@ from graphfeed.errors import Behind, GraphfeedError
 from graphfeed.graph import shapes
 from graphfeed.graph.base import Extent, Progress, Span, Stream
 from graphfeed.graph.books import to_json
-from graphfeed.graph.curiosity.client import Client, Operation, Ref, upsert
-from graphfeed.graph.curiosity.names import CONSUMER, PROGRESS
+from graphfeed.graph.curiosity.client import UNLINK, Arc, Client, Operation, Ref, delete, upsert
+from graphfeed.graph.curiosity.names import CONSUMER, OWNS, PROGRESS
 from graphfeed.graph.curiosity.write import ownership
 from graphfeed.graph.mappings import Mappings, resume
 from graphfeed.graph.shapes import Shape, as_text
@@ -59,12 +59,17 @@ class Bookkeeping:
         return [upsert(self._consumer, content), *ownership(self._consumer, nobody)]
 
     def resume(self, streams: Mapping[Stream, Extent], nobody: Ref) -> list[Operation]:
+        self.mappings.note_topics(self._identities, streams)
         self.progress = {
             stream: resume(self.progress.get(stream), self._identities.get(stream), extent)
             for stream, extent in streams.items()
         }
         self._identities = {stream: extent.identity for stream, extent in streams.items()}
         return [self._store_progress(), *ownership(self._progress, nobody)]
+
+    def drop(self, nobody: Ref) -> list[Operation]:
+        nodes = self._progress, self._consumer
+        return [each for node in nodes for each in (Arc(nobody, OWNS, node).operation(UNLINK), delete(node))]
 
     def advance(self, spans: Mapping[Stream, Span]) -> list[Operation]:
         """Nothing, if the workspace has got that far."""

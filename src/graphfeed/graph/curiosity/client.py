@@ -37,7 +37,7 @@ class Ref(NamedTuple):
     uid: str | None = None
 
     def json(self) -> dict[str, Any]:
-        return {"U": self.uid, "K": self.key, "T": self.type}
+        return {"U": self.uid, "K": self.key, "T": self.type or None}
 
 
 class Arc(NamedTuple):

@@ -8,7 +8,9 @@ from typing import TypeVar
 
 from graphfeed import limits
 from graphfeed.errors import BadRecord, GraphfeedError
+from graphfeed.graph import owners
 from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
+from graphfeed.graph.books import Entry
 from graphfeed.graph.changes import Change, Changes, Outcome
 from graphfeed.graph.curiosity import accounts
 from graphfeed.graph.curiosity.bookkeeping import Bookkeeping
@@ -17,10 +19,11 @@ from graphfeed.graph.curiosity.fit import misfit
 from graphfeed.graph.curiosity.names import CONSUMER
 from graphfeed.graph.curiosity.store import Store
 from graphfeed.graph.curiosity.write import Write
-from graphfeed.graph.mappings import Mappings, still_given
-from graphfeed.graph.nodes import Nodes, marked_keys
+from graphfeed.graph.mappings import Mappings
+from graphfeed.graph.nodes import Nodes, entries_in
 from graphfeed.graph.reconcile import Plan
 from graphfeed.graph.shapes import MARKER, SHAPES, Key, Kind, Owner, Shape, kinds_in
+from graphfeed.graph.shared import has_shared, resolve_all
 
 T = TypeVar("T")
 
@@ -46,13 +49,15 @@ class CuriosityGraph:
 
     def open(self, streams: Mapping[Stream, Extent], revert: bool = False) -> bool:
         books = self._books()
+        owners.check_owners(self._layout, self.consumers(), [], one_writer=True)
         books.mappings.adopt(self._layout, revert)
         books.use(self._layout.shapes)
         for label in _rekeyed([SHAPES[id] for id in books.mappings.uses]):
             cure = "a type in Curiosity keeps its key, so go back to the old one or give the label a new name"
             raise GraphfeedError(f"the workspace was loaded with another key for {label}; {cure}")
         self._nobody = accounts.nobody(self._client)
-        self._store(books, books.resume(streams, self._nobody))
+        progress = books.resume(streams, self._nobody)
+        self._store(books, progress)
         return books.mappings.replayed != books.mappings.current
 
     def progress(self) -> dict[Stream, Progress]:
@@ -69,6 +74,7 @@ class CuriosityGraph:
         for fault in filter(None, map(misfit, new)):
             raise BadRecord(fault)
         if new or books.unsettled:
+            owners.check_owners(self._layout, self.consumers(), new, one_writer=True)
             books.use(new)
             self._store(books)
 
@@ -99,19 +105,30 @@ class CuriosityGraph:
     def outdated(self) -> list[Shape]:
         return [SHAPES[id] for id in self._books().mappings.outdated()]
 
-    def records(self, owner: Owner) -> Iterator[list[Key]]:
-        store = Store(self._client)
-        nodes = store.written(owner.kind) if owner.has_node else ()
-        yield [node.key for node in nodes if owner.id in node.open().records]
-        yield marked_keys(owner, store.written(MARKER))
+    def consumers(self) -> dict[str, Mappings]:
+        found = [each.content for each in self._client.scan(CONSUMER, ["id", "mappings"])]
+        Store(self._client).learn()
+        return {each["id"]: Mappings.read(each["mappings"]) for each in found}
 
-    def take_back(self, kind: Kind, names: set[str]) -> None:
-        store = Store(self._client)
-        store.learn()
-        consumers = [Mappings.read(each.content["mappings"]) for each in self._client.scan(CONSUMER, ["mappings"])]
-        if names := names - still_given(kind, consumers):
-            keys = [node.key for node in store.written(kind) if names & node.open().gifts.keys()]
-            self._in_parts(keys, partial(self._rewrite, self._books(), kind, names))
+    def problems(self) -> list[str]:
+        return owners.problems(self._layout, self.consumers(), one_writer=True)
+
+    def edit(self, change: Callable[[Mappings], object]) -> None:
+        books = self._books()
+        if books.mappings.current:
+            change(books.mappings)
+            self._client.commit(books.store_mappings(accounts.nobody(self._client)))
+
+    def drop(self) -> None:
+        self._client.commit(self._books().drop(self._nobody))
+
+    def records(self, owner: Owner) -> Iterator[dict[Key, Entry]]:
+        for kind in (owner.kind, MARKER) if owner.has_node else (MARKER,):
+            yield entries_in(owner, Store(self._client).written(kind))
+
+    def resolve_shared(self, kind: Kind) -> None:
+        keys = [node.key for node in Store(self._client).written(kind) if has_shared(node.open())]
+        self._in_parts(keys, partial(self._rewrite, self._books(), kind, True))
 
     def replayed(self) -> None:
         books = self._books()
@@ -128,20 +145,20 @@ class CuriosityGraph:
             self._client.commit([*books.store_mappings(self._nobody), *beside])
             for kind in {kind for shape in books.shapes for kind in kinds_in(shape) if kind.label in books.unsettled}:
                 keys = [node.key for node in Store(self._client).written(kind)]
-                self._in_parts(keys, partial(self._rewrite, books, kind, set()))
+                self._in_parts(keys, partial(self._rewrite, books, kind, False))
             if books.unsettled:
                 books.unsettled.clear()
                 self._client.commit(books.store_mappings(self._nobody))
         except BadRecord as refusal:
             raise GraphfeedError(f"cannot store the mapping: {refusal}") from None
 
-    def _rewrite(self, books: Bookkeeping, kind: Kind, gifts: set[str], keys: Sequence[Key], _: bool) -> None:
-        """Write nodes again, without `gifts` and with the owners that they should have now."""
+    def _rewrite(self, books: Bookkeeping, kind: Kind, resolve: bool, keys: Sequence[Key], _: bool) -> None:
+        """Write nodes again, with the owners that they should have now. With `resolve`, check their shared values."""
         store = Store(self._client)
         nodes = Nodes(store)
         found = [node for node in nodes.load(kind, keys).values() if node.id is not None]
-        for node in found:
-            nodes.take_back(node, gifts)
+        if resolve:
+            resolve_all(nodes, found)
         batch = Write(self._client, store, nodes, self._nobody, books.mappings.restricted)
         batch.touch(found)
         self._commit(batch.operations(), len(keys))

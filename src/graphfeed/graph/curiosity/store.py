@@ -7,10 +7,11 @@ import msgspec
 
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph import shapes
-from graphfeed.graph.books import Node, frozen
-from graphfeed.graph.curiosity.client import Client, Ref
+from graphfeed.graph.books import Node, frozen, read_book
+from graphfeed.graph.curiosity.client import Client, Emitted, Ref
 from graphfeed.graph.curiosity.names import ACCOUNT, ACCOUNTS, CONSUMER, STATE, key_field, key_text
-from graphfeed.graph.shapes import BOOK, Key, Kind
+from graphfeed.graph.nodes import LinkedRecords
+from graphfeed.graph.shapes import BOOK, MARKER, SHAPES, EdgeShape, Key, Kind, Owner, Shape, kinds_in
 
 Reader = tuple[str, str]
 """An account's type and uid."""
@@ -50,6 +51,7 @@ class Store:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._states: dict[tuple[Kind, Key], State] = {}
+        self._learnt: set[Shape] = set()
 
     def find(self, kind: Kind, keys: list[Key]) -> Iterable[tuple[int, Any, str]]:
         refs, field = [holder(kind, key)[0] for key in keys], holder(kind, keys[0])[1]
@@ -68,8 +70,32 @@ class Store:
 
     def learn(self) -> None:
         for consumer in self._client.scan(CONSUMER, ["shapes"]):
-            for text in msgspec.json.decode(consumer.content["shapes"]):
-                shapes.learn(text)
+            self._learnt.update(map(shapes.learn, msgspec.json.decode(consumer.content["shapes"])))
+
+    def exclude_other_writers(self) -> None:
+        """A workspace has only one."""
+
+    def linked_records(self, nodes: list[Node], skip: int, limit: int) -> Iterator[tuple[Node, LinkedRecords]]:
+        """A workspace returns all of a node's edges at once, and an edge does not name its record."""
+        untraced = set(ACCOUNTS)
+        for shape in self._learnt:
+            # The book of a user or a team is not on the account that its edges lead to.
+            if isinstance(shape, EdgeShape) and (shape.names_record or getattr(shape, shape.home, None) in ACCOUNTS):
+                untraced.update(kinds_in(shape))
+        by_id = {node.id: node for node in nodes}
+        for found in self._client.read([holder(node.kind, node.key)[0] for node in nodes], edges=True):
+            node, targets = by_id[found.uid], sorted({edge.target for edge in found.edges})
+            page = [Ref("", uid=uid) for uid in targets[skip : skip + limit]]
+            homes = list(_homes(self._client.read(page, (BOOK, STATE))))
+            yield node, LinkedRecords(homes, len(targets) > skip + limit, node.kind in untraced)
+
+    def records_mentioning(self, texts: list[str]) -> Iterator[list[Node]]:
+        owners = [shape for shape in self._learnt if isinstance(shape, Owner)]
+        kinds = {owner.kind if owner.has_node else MARKER for owner in owners}
+        for type in sorted({ACCOUNT if kind in ACCOUNTS else kind.label for kind in kinds}):
+            for home in _homes(self._client.scan(type, [BOOK, STATE])):
+                if any(text in home.stored for text in texts):
+                    yield [home]
 
     def state(self, node: Node) -> State:
         if (node.kind, node.key) not in self._states:
@@ -83,3 +109,13 @@ class Store:
                 key = frozen(state.key)
                 if (len(key) if type(key) is tuple else 1) == len(kind.key):
                     yield Node(kind, key, found.uid, found.content.get(BOOK) or "")
+
+
+def _homes(found: Iterable[Emitted]) -> Iterator[Node]:
+    """Those of the nodes that hold a record."""
+    for each in found:
+        stored = each.content.get(BOOK)
+        if stored and (records := read_book(stored).records):
+            state = _read_state(each.content[STATE])
+            kind = MARKER if state.label == MARKER.label else SHAPES[next(iter(records))].kind
+            yield Node(kind, frozen(state.key), each.uid, stored)

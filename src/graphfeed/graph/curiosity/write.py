@@ -155,7 +155,7 @@ class Write:
         unheld = {}
         for node in loose:
             book, state = node.open(), self._store.state(node)
-            if node.id is None or node.kind in ACCOUNTS or book.records or book.parents or state.arcs or state.grants:
+            if node.id is None or node.kind in ACCOUNTS or book.is_held() or state.arcs or state.grants:
                 continue
             if node.kind == MARKER:
                 self._deleted[node] = None
@@ -173,7 +173,7 @@ class Write:
 
     def _count_shared(self, homes: set[Node], counts: Counter[tuple[str, str]]) -> None:
         """The plan has counted the records' own nodes and their new children."""
-        created = [node for node in self._touched if node.id is None and not node.open().parents]
+        created = [node for node in self._touched if node.id is None and not node.open().parent_count()]
         for happened, nodes in (("created", created), ("deleted", self._deleted)):
             counts.update((node.kind.label, happened) for node in nodes if node not in homes and node.kind != MARKER)
 

@@ -1,18 +1,21 @@
 """A consumer's own nodes in the graph: its mappings, its shapes and its progress."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
+from typing import Any
 
 from neo4j import Transaction
 
-from graphfeed.errors import Behind
+from graphfeed.errors import Behind, Fenced
 from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
 from graphfeed.graph.mappings import Mappings, resume
+from graphfeed.graph.neo4j import teams
 from graphfeed.graph.neo4j.connection import Connection
 from graphfeed.graph.neo4j.cypher import SETTLED, locking
 from graphfeed.graph.neo4j.store import NodeStore
-from graphfeed.graph.shapes import Column, Kind, Shape, as_text
+from graphfeed.graph.owners import check_owners
+from graphfeed.graph.shapes import SHAPES, Column, Kind, Shape, as_text
 
 KINDS = [Kind(label, (Column("id"),)) for label in ("_Consumer", "_Progress", "_Shape", "_Turn")]
 
@@ -25,11 +28,13 @@ _PROGRESS = "MATCH (p:_Progress {group: $group}) RETURN p"
 _LOCK_PROGRESS = SETTLED + locking("UNWIND $ids AS id MATCH (n:_Progress {id: id})")
 _RESUME = "UNWIND $rows AS r MERGE (p:_Progress {id: r.id}) SET p += r"
 _FORGET = "MATCH (p:_Progress {group: $group}) WHERE NOT p.id IN $ids DELETE p"
+_CONSUMERS = "MATCH (c:_Consumer) RETURN collect([c.id, c.mappings])"
+_DROP = "MATCH (c:_Consumer {id: $group}) DELETE c"
 _ADVANCE = (
     SETTLED
     + """
 CALL {
-  UNWIND $spans AS s MATCH (p:_Progress {id: s[0]})
+  UNWIND $spans AS s MATCH (p:_Progress {id: s[0]}) WHERE p.topic_id = coalesce(s[4], p.topic_id)
   SET p.offset = CASE WHEN s[1] <= p.offset < s[2] THEN s[2] ELSE p.offset END
   FOREACH (_ IN CASE WHEN s[3] > p.stamp THEN [1] END | SET p.stamp = s[3], p.loaded_at = datetime())
   RETURN count(CASE WHEN p.offset >= s[2] THEN 1 END) AS reached
@@ -46,32 +51,70 @@ def progress_of(connection: Connection, group: str) -> dict[Stream, Progress]:
 
 
 def all_mappings(connection: Connection) -> dict[str, Mappings]:
-    return {row[0]: Mappings.read(row[1]) for row in connection.ask("MATCH (c:_Consumer) RETURN c.id, c.mappings")}
+    """By group. The shapes that they name are known afterwards."""
+    with connection.transaction() as transaction:
+        return _consumers(transaction)
+
+
+def _consumers(transaction: Transaction) -> dict[str, Mappings]:
+    store = NodeStore(transaction)
+    found = {group: Mappings.read(text) for group, text in store.run(_CONSUMERS)[0]}
+    store.learn()
+    return found
 
 
 class Bookkeeping:
     def __init__(self, connection: Connection, layout: Layout) -> None:
         self._connection, self._layout, self._group = connection, layout, layout.group
+        self._topic_ids: dict[Stream, str] = {}
 
     def open(self, streams: Mapping[Stream, Extent], revert: bool) -> Mappings:
+        self._topic_ids = {stream: extent.identity for stream, extent in streams.items()}
         with self._editing() as (transaction, mappings):
+            others = _consumers(transaction)
+            check_owners(self._layout, others, [])
             mappings.adopt(self._layout, revert)
             self._use(transaction, mappings, self._layout.shapes)
+            self._scope_teams(transaction, mappings, others)
             moved, stored = self._resumed(transaction, streams)
             if moved and stored:
                 # Other members load on meanwhile, so what is to change is read again under its lock.
                 self._lock_progress(transaction, streams)
                 moved, stored = self._resumed(transaction, streams)
+            mappings.note_topics({(p["topic"], p["partition"]): p["topic_id"] for p in stored.values()}, streams)
             if moved:
                 transaction.run(_RESUME, rows=moved).consume()
-            if stored.difference(ids := list(map(self._id, streams))):
+            if stored.keys() - (ids := list(map(self._id, streams))):
                 transaction.run(_FORGET, group=self._group, ids=ids).consume()
         return mappings
 
+    def _scope_teams(self, transaction: Transaction, mappings: Mappings, before: dict[str, Mappings]) -> None:
+        """Put the consumer's teams into the layout's scope. `before` has all consumers as they were until now."""
+        old, new = mappings.teams, self._layout.teams
+        if teams.involves_teams(SHAPES[id] for id in mappings.uses):
+            teams.claim_unscoped(transaction, new, before)
+        if old == new:
+            return
+        mappings.teams = new
+        users = teams.users_of(old, before)
+        if mappings.former_teams is not None or self._group not in users:
+            return
+        pending = any(before[group].former_teams is not None for group in users)
+        if users <= self._layout.groups and not pending and not teams.users_of(new, before):
+            # No other project is involved, so the nodes can change their scope where they are.
+            NodeStore(transaction).exclude_other_writers()
+            teams.move_all(transaction, old, new)
+            for group in sorted(users - {self._group}):
+                with self._editing_in(transaction, group) as sibling:
+                    sibling.teams = new
+        else:
+            mappings.former_teams = old
+            mappings.tasks |= {"rewrite", "teams"}
+
     def _resumed(
         self, transaction: Transaction, streams: Mapping[Stream, Extent]
-    ) -> tuple[list[dict[str, object]], set[str]]:
-        """The progress that has to be written before loading goes on, and the ids of all that is stored."""
+    ) -> tuple[list[dict[str, object]], dict[str, Any]]:
+        """The progress that has to be written before loading goes on, and all that is stored, by id."""
         stored = {row[0]["id"]: row[0] for row in transaction.run(_PROGRESS, group=self._group)}
         rows = []
         for stream, extent in streams.items():
@@ -82,12 +125,24 @@ class Bookkeeping:
             if (progress, extent.identity) != (before, identity):
                 names = {"id": self._id(stream), "group": self._group, "topic": stream[0], "partition": stream[1]}
                 rows.append(names | {"topic_id": extent.identity} | progress._asdict())
-        return rows, set(stored)
+        return rows, stored
 
     def use(self, shapes: list[Shape]) -> None:
         with self._editing() as (transaction, mappings):
             mappings.check(self._layout)
+            check_owners(self._layout, _consumers(transaction), [*shapes, *(SHAPES[id] for id in mappings.in_use())])
             self._use(transaction, mappings, shapes)
+
+    def edit(self, change: Callable[[Mappings], object]) -> None:
+        with self._connection.transaction(_TIMEOUT_SECONDS) as transaction:
+            if transaction.run(_MAPPINGS, group=self._group).single():
+                with self._editing_in(transaction, self._group) as mappings:
+                    change(mappings)
+
+    def drop(self) -> None:
+        with self._connection.transaction(_TIMEOUT_SECONDS) as transaction:
+            transaction.run(_FORGET, group=self._group, ids=[]).consume()
+            transaction.run(_DROP, group=self._group).consume()
 
     def replayed(self) -> None:
         with self._editing() as (transaction, mappings):
@@ -95,12 +150,20 @@ class Bookkeeping:
             NodeStore(transaction).learn()
             mappings.settle(self._layout)
 
-    def advance(self, transaction: Transaction, spans: Mapping[Stream, Span]) -> None:
-        """The last statement of a batch: a newer mapping that came after it finds this batch's nodes locked."""
-        rows = [(self._id(stream), *span) for stream, span in sorted(spans.items())]
+    def advance(self, transaction: Transaction, spans: Mapping[Stream, Span], former_teams: str | None = None) -> None:
+        """The last statement of a batch: a newer mapping that came after it finds this batch's nodes locked.
+
+        `former_teams` is given for a batch that removes what was written under that scope.
+        """
+        rows = [(self._id(stream), *span, self._topic_ids.get(stream)) for stream, span in sorted(spans.items())]
         self._lock_progress(transaction, spans)
         reached, text = transaction.run(_ADVANCE, spans=rows, group=self._group).single(strict=True)
-        Mappings.read(text).check(self._layout)
+        mappings = Mappings.read(text)
+        mappings.check(self._layout)
+        if mappings.teams != self._layout.teams:
+            raise Fenced("fenced: the project's `teams` has changed; start again with the current graphfeed.yaml")
+        if mappings.former_teams != former_teams:
+            raise Behind("the project's teams are being moved")
         if reached < len(spans):
             raise Behind("the graph holds less than was loaded into it")
 
@@ -113,11 +176,18 @@ class Bookkeeping:
 
     @contextmanager
     def _editing(self) -> Iterator[tuple[Transaction, Mappings]]:
-        with self._connection.transaction(_TIMEOUT_SECONDS) as transaction:
-            transaction.run(_LOCK, group=self._group).consume()
-            mappings = Mappings.read(transaction.run(_MAPPINGS, group=self._group).single(strict=True)[0])
+        with (
+            self._connection.transaction(_TIMEOUT_SECONDS) as transaction,
+            self._editing_in(transaction, self._group) as mappings,
+        ):
             yield transaction, mappings
-            transaction.run(_STORE, group=self._group, mappings=mappings.text(), version=version("graphfeed")).consume()
+
+    @contextmanager
+    def _editing_in(self, transaction: Transaction, group: str) -> Iterator[Mappings]:
+        transaction.run(_LOCK, group=group).consume()
+        mappings = Mappings.read(transaction.run(_MAPPINGS, group=group).single(strict=True)[0])
+        yield mappings
+        transaction.run(_STORE, group=group, mappings=mappings.text(), version=version("graphfeed")).consume()
 
     def _use(self, transaction: Transaction, mappings: Mappings, shapes: list[Shape]) -> None:
         rows = sorted((shape.id, as_text(shape)) for shape in shapes)

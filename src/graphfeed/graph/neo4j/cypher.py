@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from graphfeed.graph.books import ERASE
-from graphfeed.graph.shapes import BOOK, SHAPES, Column, EdgeShape, Kind
+from graphfeed.graph.shapes import BOOK, SHAPES, TEAM, Column, EdgeShape, Kind
 
 SIGNATURE = "_by"
+RECORD = "_of"
+"""On an edge that does not touch its record's node: the record's name."""
+TEAMS = "_teams"
+"""On a Team node: whose team it is. Statements take this scope from the parameter $teams."""
 
 SETTLED = "CYPHER replan=skip "
 """Starts a statement that finds nodes only by id or unique key, so that no growth of the graph gives it a better plan.
@@ -52,13 +56,24 @@ def plain_key(kind: Kind, node: str = "n") -> str:
     return parts[0] if len(parts) == 1 else f"[{', '.join(parts)}]"
 
 
-def key_pairs(kind: Kind, source: str) -> list[str]:
+def stored_kind(kind: Kind) -> Kind:
+    """A kind with the whole key that its constraint has."""
+    return Kind(TEAM.label, (Column(TEAMS), *TEAM.key)) if kind == TEAM else kind
+
+
+def key_pairs(kind: Kind, source: str, any_project: bool = False) -> list[str]:
     sources = [source] if len(kind.key) == 1 else [f"{source}[{index}]" for index in range(len(kind.key))]
-    return [f"{quote(column.name)}: {value(column, at)}" for column, at in zip(kind.key, sources, strict=True)]
+    pairs = [f"{quote(column.name)}: {value(column, at)}" for column, at in zip(kind.key, sources, strict=True)]
+    return [f"{TEAMS}: $teams", *pairs] if kind == TEAM and not any_project else pairs
 
 
-def pattern(kind: Kind, source: str) -> str:
-    return f"(n:{quote(kind.label)} {{{', '.join(key_pairs(kind, source))}}})"
+def pattern(kind: Kind, source: str, any_project: bool = False) -> str:
+    return f"(n:{quote(kind.label)} {{{', '.join(key_pairs(kind, source, any_project))}}})"
+
+
+def every(kind: Kind, node: str = "n") -> str:
+    """The pattern for all of the project's nodes of a kind."""
+    return f"({node}:Team {{{TEAMS}: $teams}})" if kind == TEAM else f"({node}:{quote(kind.label)})"
 
 
 def _written(writes: tuple[str, ...], first: int) -> tuple[dict[str, str], dict[str, bool]]:
@@ -87,9 +102,9 @@ def _assignments(properties: dict[str, str], labels: dict[str, bool]) -> Iterato
 
 
 @lru_cache(1024)
-def find(kind: Kind) -> str:
+def find(kind: Kind, any_project: bool = False) -> str:
     return (
-        f"{SETTLED}UNWIND range(0, size($keys) - 1) AS i MATCH {pattern(kind, '$keys[i]')} "
+        f"{SETTLED}UNWIND range(0, size($keys) - 1) AS i MATCH {pattern(kind, '$keys[i]', any_project)} "
         f"RETURN collect(i), collect(id(n)), collect(coalesce(n.{BOOK}, ''))"
     )
 
@@ -134,13 +149,18 @@ _ENDS = "UNWIND $rows AS r MATCH (a) WHERE id(a) = r[0] MATCH (b) WHERE id(b) = 
 
 def _edge_properties(shape: EdgeShape, at: str) -> dict[str, str]:
     """`at` is the place of a value, with {} for its index."""
-    columns = {quote(column.name): value(column, at.format(index)) for index, column in enumerate(shape.columns, 3)}
-    return {SIGNATURE: at.format(2)} | columns if shape.signed else {}
+    if not shape.signed:
+        return {}
+    own = [SIGNATURE, RECORD] if shape.names_record else [SIGNATURE]
+    properties = {name: at.format(index) for index, name in enumerate(own, 2)}
+    for index, column in enumerate(shape.columns, 2 + len(own)):
+        properties[quote(column.name)] = value(column, at.format(index))
+    return properties
 
 
 @lru_cache(1024)
 def link(ids: tuple[str, ...]) -> str:
-    """$edges has columns for each shape: sources and targets as indexes into $ids, signatures if signed, and values.
+    """$edges has columns for each shape: sources and targets as indexes into $ids, then those of `Edges.more`.
 
     An edge with a null end is left out. Returns nothing if a node is gone.
     """
@@ -159,7 +179,7 @@ def link(ids: tuple[str, ...]) -> str:
 
 
 def relink(shape: EdgeShape) -> str:
-    """Rows: the ids of source and target, the signature, values."""
+    """Rows: the ids of source and target, then the values of `Edges.more`."""
     assignments = ", ".join(f"e.{name} = {source}" for name, source in _edge_properties(shape, "r[{}]").items())
     return f"{_ENDS} MATCH (a)-[e:{quote(shape.type)}]->(b) WHERE e.{SIGNATURE} = r[2] SET {assignments}"
 

@@ -1,7 +1,7 @@
 """A plan's edges, and how they are made, updated and removed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from graphfeed.graph.books import Node
 from graphfeed.graph.neo4j import cypher
 from graphfeed.graph.neo4j.connection import Conflict
 from graphfeed.graph.neo4j.store import NodeStore
-from graphfeed.graph.nodes import ends_named, signature
+from graphfeed.graph.nodes import ends_named, record_name, signature
 from graphfeed.graph.reconcile import Plan
 from graphfeed.graph.shapes import SHAPES, EdgeShape
 
@@ -21,7 +21,7 @@ class Edges(NamedTuple):
     sources: list[Node]
     targets: list[Node]
     more: list[list[Any]]
-    """If they are signed: the signatures, and then a column for each value."""
+    """If they are signed: the signatures, the records' names if the shape has them, and a column for each value."""
 
     def by_id(self) -> Iterator[tuple[Any, ...]]:
         return zip([node.id for node in self.sources], [node.id for node in self.targets], *self.more, strict=True)
@@ -38,10 +38,11 @@ def edges_in(plan: Plan, columns: dict[str, list[Any]], values: bool = True) -> 
                 ends.insert(shape.home == "target", _spread(plan.homes, sizes))
             more = []
             if shape.signed:
-                more = [
-                    _spread([size and signature(home) for home, size in zip(plan.homes, sizes, strict=True)], sizes)
-                ]
-                more += map(list, zip(*chain.from_iterable(map(dict.values, column)), strict=True)) if values else ()
+                more = [_of_homes(plan, sizes, signature)]
+                if values and shape.names_record:
+                    more.append(_of_homes(plan, sizes, record_name))
+                if values:
+                    more += map(list, zip(*chain.from_iterable(map(dict.values, column)), strict=True))
             found.append(Edges(shape, ends[0], ends[1], more))
     return found
 
@@ -78,6 +79,11 @@ def unlink(store: NodeStore, edges: Edges) -> int:
     if going:
         store.run(cypher.unlink(edges.shape), rows=[[*row, times] for row, times in going.items()])
     return going.total()
+
+
+def _of_homes(plan: Plan, sizes: list[int], describe: Callable[[Node], str]) -> list[Any]:
+    """For each edge, a text that stands for its record. `sizes` has each record's number of edges."""
+    return _spread([size and describe(home) for home, size in zip(plan.homes, sizes, strict=True)], sizes)
 
 
 def _spread(values: list[Any], sizes: list[int]) -> list[Any]:

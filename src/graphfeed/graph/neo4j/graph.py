@@ -8,20 +8,22 @@ from typing import TypeVar
 
 from neo4j import Transaction
 
-from graphfeed.errors import BadRecord, Fenced, Outage
+from graphfeed.errors import Behind, Fenced, Outage
+from graphfeed.graph import owners
 from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
-from graphfeed.graph.books import BLANK, Node, frozen, pack, read_book
+from graphfeed.graph.books import BLANK, Entry, Node, frozen, pack, read_book
 from graphfeed.graph.changes import FORGET, NOTHING, Change, Changes, Outcome
-from graphfeed.graph.mappings import still_given
-from graphfeed.graph.neo4j import indexes
+from graphfeed.graph.mappings import Mappings
+from graphfeed.graph.neo4j import indexes, teams
 from graphfeed.graph.neo4j.bookkeeping import KINDS, Bookkeeping, all_mappings, progress_of
 from graphfeed.graph.neo4j.connection import Conflict, Connection, TooLarge, Violation
-from graphfeed.graph.neo4j.cypher import plain_key, quote
+from graphfeed.graph.neo4j.cypher import every, plain_key, stored_kind
 from graphfeed.graph.neo4j.pace import Pace
 from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.neo4j.timeout import Timeout
-from graphfeed.graph.nodes import Nodes, marked_keys
-from graphfeed.graph.shapes import BOOK, MARKER, SHAPES, Key, Kind, Owner, Shape, kinds_in
+from graphfeed.graph.nodes import Nodes, entries_in
+from graphfeed.graph.shapes import BOOK, MARKER, SHAPES, TEAM, Key, Kind, Owner, Shape, kinds_in
+from graphfeed.graph.shared import has_shared, resolve_all
 from graphfeed.patience import backoff
 
 T = TypeVar("T")
@@ -43,6 +45,8 @@ class Neo4jGraph:
         """The shapes that the graph is known to have, with their constraints."""
         self._timeout = Timeout()
         self._pace = Pace()
+        self._former_teams: str | None = None
+        """The scope that batches are written under while the consumer's teams are removed from it."""
 
     def close(self) -> None:
         self.connection.close()
@@ -56,9 +60,14 @@ class Neo4jGraph:
             labels = " and ".join(sorted({kind.label for kind in in_the_way}))
             raise Fenced(f"the mapping changes how {labels} is keyed or owned, so run `graphfeed replay` first")
         mappings = self._again(lambda: self._books.open(streams, revert))
+        if teams.involves_teams(SHAPES[id] for id in mappings.uses):
+            self._kinds.add(TEAM)
+            keys.ensure([TEAM])
+        if mappings.former_teams is not None:
+            self._leave_teams(mappings)
         if in_the_way:
             self._kinds |= in_the_way
-            self._retire(in_the_way)
+            self._retire([shape for shape in self.outdated() if in_the_way.intersection(kinds_in(shape))])
             self._kinds -= in_the_way
             keys = indexes.Keys(self.connection)
             for kind in in_the_way:
@@ -81,8 +90,8 @@ class Neo4jGraph:
         attempts = itertools.count()
 
         def write(transaction: Transaction) -> Outcome:
-            outcome = self._pace.write(transaction, changes, again=next(attempts) > 0)
-            self._books.advance(transaction, spans)
+            outcome = self._pace.write(self._store(transaction), changes, again=next(attempts) > 0)
+            self._books.advance(transaction, spans, self._former_teams)
             return outcome
 
         used = changes.shapes(undeclared=True).union(self._declared if changes.mappings else ())
@@ -104,34 +113,42 @@ class Neo4jGraph:
             return set()
         keys = [change.key for change in changes]
         held = set()
-        for index, _, stored in self._transact(lambda transaction: NodeStore(transaction).find(owner.kind, keys)):
+        for index, _, stored in self._transact(lambda transaction: self._store(transaction).find(owner.kind, keys)):
             entry, stamp = read_book(stored or BLANK).records.get(owner.id), changes[index].stamp
             if entry and entry.mapping == mapping and entry.stamp >= stamp:
                 held.add(index)
         return held
 
     def outdated(self) -> list[Shape]:
-        self._learn()
-        return [SHAPES[id] for id in all_mappings(self.connection)[self._layout.group].outdated()]
+        return [SHAPES[id] for id in self.consumers()[self._layout.group].outdated()]
 
-    def records(self, owner: Owner) -> Iterator[list[Key]]:
-        for nodes in self._holding(owner.kind, f'"{owner.id}"') if owner.has_node else ():
-            yield [node.key for node in nodes if owner.id in read_book(node.stored).records]
-        for nodes in self._holding(MARKER, f'"{owner.id}"'):
-            yield marked_keys(owner, nodes)
+    def consumers(self) -> dict[str, Mappings]:
+        return self._again(lambda: all_mappings(self.connection))
 
-    def take_back(self, kind: Kind, names: set[str]) -> None:
-        names = names - still_given(kind, all_mappings(self.connection).values())
+    def problems(self) -> list[str]:
+        return owners.problems(self._layout, self.consumers())
 
-        def erase(transaction: Transaction, keys: list[Key]) -> None:
-            store = NodeStore(transaction)
+    def edit(self, change: Callable[[Mappings], object]) -> None:
+        self._again(lambda: self._books.edit(change))
+
+    def drop(self) -> None:
+        self._again(self._books.drop)
+
+    def records(self, owner: Owner) -> Iterator[dict[Key, Entry]]:
+        for kind in (owner.kind, MARKER) if owner.has_node else (MARKER,):
+            for nodes in self._holding(kind, f'"{owner.id}"'):
+                yield entries_in(owner, nodes)
+
+    def resolve_shared(self, kind: Kind) -> None:
+        def resolve(transaction: Transaction, keys: list[Key]) -> None:
+            store = self._store(transaction)
+            store.exclude_other_writers()
             nodes = Nodes(store)
-            for node in nodes.load(kind, keys).values():
-                nodes.take_back(node, names)
-            store.update(node for node in nodes if node.dirty)
+            store.update(resolve_all(nodes, list(nodes.load(kind, keys).values())))
 
-        for found in self._holding(kind, '"g":') if names else ():
-            self._transact(partial(erase, keys=[node.key for node in found]))
+        for found in self._holding(kind, ""):
+            if keys := [node.key for node in found if has_shared(node.open())]:
+                self._transact(partial(resolve, keys=keys))
 
     def replayed(self) -> None:
         self._again(self._books.replayed)
@@ -145,29 +162,42 @@ class Neo4jGraph:
         stored = all_mappings(self.connection).get(self._layout.group)
         if stored is None or stored.replayed == self._layout.fingerprint:
             return set()
-        self._learn()
         today = {kind for shape in self._layout.shapes for kind in kinds_in(shape)}
         former = {kind for id in stored.uses for kind in kinds_in(SHAPES[id])}
         return {old for old in former for new in today if old.label == new.label and _nested(old, new)}
 
-    def _retire(self, kinds: set[Kind]) -> None:
-        """Remove what was written under these keys. The replay that follows writes it under the new ones."""
-        outdated = self.outdated()
-        retired = frozenset(shape.id for shape in outdated if kinds.intersection(kinds_in(shape)))
-        for owner in [shape for shape in (*outdated, *self._layout.shapes) if isinstance(shape, Owner)]:
+    def _leave_teams(self, mappings: Mappings) -> None:
+        """Remove what was written to the teams of the former scope. The rewrite that follows adds it to the new."""
+        self._former_teams = mappings.former_teams
+        try:
+            self._retire([SHAPES[id] for id in mappings.uses if TEAM in kinds_in(SHAPES[id])])
+            self.edit(lambda stored: setattr(stored, "former_teams", None))
+        except Behind:
+            if self.consumers().get(self._layout.group, mappings).former_teams is not None:
+                raise
+        finally:
+            self._former_teams = None
+
+    def _retire(self, shapes: list[Shape]) -> None:
+        """Remove the records, edges and children of these shapes. A replay must follow, to write them anew."""
+        retired = frozenset(shape.id for shape in shapes)
+        for owner in [shape for shape in (*self.outdated(), *self._layout.shapes) if isinstance(shape, Owner)]:
             stamp, content = (FORGET, NOTHING) if owner.id in retired else (0, None)
             for keys in self.records(owner):
                 items = [Change(owner.id, key, stamp, None, content) for key in keys]
                 self.apply(Changes(items, {owner.id: {owner.id: 0}}, retired=retired), {})
 
-    def _learn(self) -> None:
-        self._transact(lambda transaction: NodeStore(transaction).learn())
+    def _store(self, transaction: Transaction) -> NodeStore:
+        return NodeStore(transaction, self._teams())
+
+    def _teams(self) -> str:
+        return self._layout.teams if self._former_teams is None else self._former_teams
 
     def _holding(self, kind: Kind, text: str) -> Iterator[list[Node]]:
         """The nodes of a kind whose book holds `text`, streamed from a transaction that only reads."""
-        statement = f"MATCH (n:{quote(kind.label)}) WHERE n.{BOOK} CONTAINS $text RETURN {plain_key(kind)}, n.{BOOK}"
+        statement = f"MATCH {every(kind)} WHERE n.{BOOK} CONTAINS $text RETURN {plain_key(kind)}, n.{BOOK}"
         with self.connection.transaction() as transaction:
-            result = transaction.run(statement, text=text)
+            result = transaction.run(statement, text=text, teams=self._teams())
             while rows := result.fetch(_PAGE):
                 keys = [(frozen(key), stored) for key, stored in rows]
                 yield [Node(kind, key, 0, stored) for key, stored in keys if key is not None]
@@ -183,15 +213,14 @@ class Neo4jGraph:
             # The graph may come back from a backup that lacks our shapes and constraints.
             self._stored = set()
             raise
-        except (OverflowError, TypeError) as error:
-            raise BadRecord(f"a value cannot be sent to Neo4j ({type(error).__name__})") from None
 
     def _again(self, attempt: Callable[[], T]) -> T:
         for failures in range(1, _CONFLICTS):
             try:
                 return attempt()
             except Violation as violation:
-                if not any(violation.concerns(kind.label, kind.key[0].name) for kind in tuple(self._kinds)):
+                kinds = tuple(self._kinds)
+                if not any(violation.concerns(kind.label, stored_kind(kind).key[0].name) for kind in kinds):
                     raise
             except Conflict:
                 pass

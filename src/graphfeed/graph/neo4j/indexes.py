@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from graphfeed.errors import BadRecord, GraphfeedError, Outage
 from graphfeed.graph.base import Layout
 from graphfeed.graph.neo4j.connection import Connection
-from graphfeed.graph.neo4j.cypher import quote
-from graphfeed.graph.shapes import Column, Kind
+from graphfeed.graph.neo4j.cypher import quote, stored_kind
+from graphfeed.graph.shapes import TEAM, Column, Kind
 from graphfeed.hashing import fingerprint
 
 log = logging.getLogger(__name__)
@@ -30,13 +30,16 @@ class Keys:
 
     def constrained(self, kinds: Iterable[Kind]) -> set[Kind]:
         unique = {(kind.label, _names(kind)) for kind in self._found.values()}
-        return {kind for kind in kinds if (kind.label, _names(kind)) in unique}
+        return {kind for kind in kinds if (kind.label, _names(stored_kind(kind))) in unique}
 
     def ensure(self, kinds: Iterable[Kind]) -> None:
         wanted = set(kinds)
         for kind in sorted(wanted - self.constrained(wanted), key=_constraint):
-            self._create(kind)
-            self._found[_constraint(kind)] = kind
+            self._create(stored_kind(kind))
+            self._found[_constraint(stored_kind(kind))] = stored_kind(kind)
+        if TEAM in wanted and _constraint(TEAM) in self._found:
+            # Format 1 had one team of each name for all projects.
+            self.drop(TEAM)
 
     def drop(self, kind: Kind) -> None:
         self._connection.ask(f"DROP CONSTRAINT {quote(_constraint(kind))} IF EXISTS")
@@ -51,8 +54,8 @@ class Keys:
                     self.drop(other)
 
     def warn_of_others(self, kinds: Iterable[Kind]) -> None:
-        """Two projects may use one label for different things, and each one's key then binds the other's nodes."""
-        own = {_constraint(kind): kind.label for kind in kinds}
+        """A constraint outlives the mapping that made it, and still binds the label's nodes."""
+        own = {_constraint(stored_kind(kind)): kind.label for kind in kinds}
         for name, other in self._found.items():
             if name.startswith("graphfeed_key_") and name not in own and other.label in own.values():
                 cure = f"rename the label, or if nothing uses that key any more, DROP CONSTRAINT {quote(name)}"

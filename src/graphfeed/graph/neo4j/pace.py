@@ -1,11 +1,12 @@
 """Adapts each batch's write to how the last ones went: whether writers collided, and whether all records were new."""
 
-from neo4j import Transaction
 from neo4j.exceptions import ClientError
 
+from graphfeed.errors import BadRecord
 from graphfeed.graph.changes import Changes, Outcome
 from graphfeed.graph.neo4j.connection import Conflict
 from graphfeed.graph.neo4j.cypher import locking
+from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.neo4j.write import Write
 
 _TURNS = 10
@@ -21,20 +22,22 @@ class Pace:
     def __init__(self) -> None:
         self._turns = self._new_in_a_row = 0
 
-    def write(self, transaction: Transaction, changes: Changes, again: bool) -> Outcome:
-        """Writers in turn still plan side by side. A batch that is tried `again` plans in its turn too."""
+    def write(self, store: NodeStore, changes: Changes, again: bool) -> Outcome:
+        """Writers in turn still plan side by side. A batch that is tried `again` excludes all others from the start."""
         size = len(changes.items)
         presume_new = not again and self._new_in_a_row >= _STREAK * size and changes.only_upserts()
         if in_turn := again:
             self._turns, self._new_in_a_row = _TURNS, 0
-            transaction.run(_TAKE_TURN).consume()
-        batch = Write(transaction, changes, presume_new)
+            store.exclude_other_writers()
+        elif size:
+            store.take_lane()
+        batch = Write(store, changes, presume_new)
         if not again and (in_turn := self._turns > 0 and bool(batch.plan.deltas)):
-            transaction.run(_TAKE_TURN).consume()
+            store.run(_TAKE_TURN)
             self._turns = _TURNS if batch.catch_up() else self._turns - 1
         try:
             batch.carry_out(in_turn)
-        except (ClientError, OverflowError, TypeError):
+        except (ClientError, BadRecord):
             if presume_new:
                 # It may have refused a twin of the record's node, or a version that was not to be written at all.
                 raise Conflict from None

@@ -1,19 +1,26 @@
 """Reads and writes nodes and their books in one transaction."""
 
+import random
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import count, groupby
 from operator import attrgetter
 from typing import Any
 
 from neo4j import Transaction
 
+from graphfeed.errors import BadRecord
 from graphfeed.graph import shapes
 from graphfeed.graph.books import Node
-from graphfeed.graph.neo4j import cypher
+from graphfeed.graph.neo4j import cypher, linked
 from graphfeed.graph.neo4j.connection import Conflict
-from graphfeed.graph.nodes import Nodes
+from graphfeed.graph.nodes import LinkedRecords, Nodes
 from graphfeed.graph.shapes import BOOK, Key, Kind
+
+_LANES = [f"lane {number}" for number in range(32)]
+"""Cypher has no shared lock, so these nodes stand in for one: each batch locks one lane, and an exclusive one all."""
+_LOCK_LANES = cypher.SETTLED + cypher.locking("UNWIND $lanes AS lane MERGE (n:_Turn {id: lane})")
+_next_lane = count(random.randrange(len(_LANES)))
 
 
 class _Unprinted(list[Any]):
@@ -29,13 +36,16 @@ class NodeStore:
     Rows are lists, which the driver packs three times as fast as tuples.
     """
 
-    def __init__(self, transaction: Transaction) -> None:
-        self._transaction = transaction
+    def __init__(self, transaction: Transaction, teams: str = "") -> None:
+        """`teams` is the scope of the Team nodes that it reads and writes."""
+        self._transaction, self._teams = transaction, teams
 
     def run(self, statement: str, **parameters: Any) -> Any:
         quiet = {name: _Unprinted(value) if type(value) is list else value for name, value in parameters.items()}
         try:
-            return self._transaction.run(statement, quiet).single()
+            return self._transaction.run(statement, quiet, teams=self._teams).single()
+        except (OverflowError, TypeError) as error:
+            raise BadRecord(f"a value cannot be sent to Neo4j ({type(error).__name__})") from None
         finally:
             # The driver keeps parameters in a cycle, so whole batches would pile up until the collector came.
             for value in quiet.values():
@@ -51,6 +61,19 @@ class NodeStore:
     def learn(self) -> None:
         for text in self.run("MATCH (n:_Shape) RETURN collect(n.shape)")[0]:
             shapes.learn(text)
+
+    def take_lane(self) -> None:
+        """Lock one of the lanes until the transaction ends. Writers in different lanes do not wait for each other."""
+        self.run(_LOCK_LANES, lanes=[_LANES[next(_next_lane) % len(_LANES)]])
+
+    def exclude_other_writers(self) -> None:
+        self.run(_LOCK_LANES, lanes=list(_LANES))
+
+    def linked_records(self, nodes: list[Node], skip: int, limit: int) -> Iterable[tuple[Node, LinkedRecords]]:
+        return linked.linked_records(self.run, nodes, skip, limit)
+
+    def records_mentioning(self, texts: list[str]) -> Iterator[list[Node]]:
+        return linked.records_mentioning(self._transaction, texts)
 
     def create(self, nodes: Iterable[Node]) -> None:
         """A key's constraint refuses a node that exists."""
@@ -99,7 +122,7 @@ class NodeStore:
             node = by_id[id]
             node.reset(id, stored)
             book = node.open()
-            if book.records or book.parents:
+            if book.is_held():
                 continue
             if users_hold(node, names, labels):
                 nodes.take_back(node, book.gifts)
@@ -123,4 +146,5 @@ def _alike(nodes: Iterable[Node]) -> dict[tuple[Kind, tuple[str, ...]], list[Nod
 def users_hold(node: Node, names: list[str], labels: int) -> bool:
     """Whether a node that no record holds, with these properties and so many labels, has something of a user's."""
     book = node.open()
-    return book.foreign or labels > 1 or not {BOOK, *book.gifts, *(each.name for each in node.kind.key)} >= set(names)
+    key = [column.name for column in cypher.stored_kind(node.kind).key]
+    return book.foreign or labels > 1 or not {BOOK, *book.gifts, *key} >= set(names)

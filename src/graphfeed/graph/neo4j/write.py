@@ -2,9 +2,6 @@
 
 from collections import defaultdict
 
-from neo4j import Transaction
-
-from graphfeed.graph import gifts
 from graphfeed.graph.books import BLANK, Node
 from graphfeed.graph.changes import Changes
 from graphfeed.graph.neo4j import edges
@@ -18,8 +15,9 @@ from graphfeed.graph.shapes import MARKER, Kind
 class Write:
     """Reads without locks, then writes so that any change in between raises Conflict or breaks a key's constraint."""
 
-    def __init__(self, transaction: Transaction, changes: Changes, presume_new: bool = False) -> None:
-        self._store = NodeStore(transaction)
+    def __init__(self, store: NodeStore, changes: Changes, presume_new: bool = False) -> None:
+        """The transaction must hold a lane, so that no shared property is retracted while this relies on it."""
+        self._store = store
         self.plan = plan = Plan(changes, self._store, presume_new)
         self._counts = plan.outcome.by_type
         self._added = edges.edges_in(plan, plan.added)
@@ -56,7 +54,7 @@ class Write:
         later = self._added if in_turn else edges.link(store, self._added, self._ends)
         ends = self._ends if in_turn else edges.ends_of(later)
         self._merge_shared(ends)
-        store.update([node for node in plan.gifts if node.dirty and node.id is not None])
+        store.update([node for node in plan.shared.settings if node.dirty and node.id is not None])
         edges.link(store, later, ends)
         for each in self._added:
             self._counts[each.shape.type, "created"] += len(each.sources)
@@ -93,10 +91,10 @@ class Write:
     def _merge_shared(self, ends: dict[Node, None]) -> None:
         plan = self.plan
         missing = [node for node in ends if node.id is None]
-        missing += [node for node in plan.gifts if node.dirty and node.id is None and node not in ends]
+        missing += [node for node in plan.shared.settings if node.dirty and node.id is None and node not in ends]
         others = self._store.merge(missing)
         for node in others:
-            if node in plan.gifts:
-                gifts.give(plan.nodes, node, plan.gifts[node])
+            if node in plan.shared.settings:
+                plan.shared.assign(node, plan.shared.settings[node])
         self._counts.update([(node.kind.label, "created") for node in missing])
         self._counts.subtract([(node.kind.label, "created") for node in others])
