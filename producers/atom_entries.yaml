@@ -1,6 +1,8 @@
 # The entries of an Atom feed. An entry that drops off the feed stays in the graph.
 http:
   url: ${ATOM_URL}
+  # A feed is read for its newest items, even if it links to older ones.
+  disregard: all
 format: xml
 records: feed/entry
 namespaces: {a: "http://www.w3.org/2005/Atom"}

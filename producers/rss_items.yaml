@@ -1,6 +1,8 @@
 # The items of an RSS 2.0 feed. An item that drops off the feed stays in the graph.
 http:
   url: ${RSS_URL}
+  # A feed is read for its newest items, even if it links to older ones.
+  disregard: all
 format: xml
 records: rss/channel/item
 namespaces: {dc: "http://purl.org/dc/elements/1.1/"}

@@ -82,6 +82,7 @@ class Poll:
     slippery: bool
     error: str | None
     batches: list
+    read: object
 
     @property
     def ids(self):
@@ -134,7 +135,7 @@ def attempt(source, position=None):
     except SourceError as failure:
         error = str(failure)
     rows = [list(row) for batch in batches for row in batch.rows]
-    return Poll(rows, position, read.complete, read.slippery, error, batches)
+    return Poll(rows, position, read.complete, read.slippery, error, batches, read)
 
 
 def poll(source, position=None):

@@ -13,25 +13,71 @@ def api(rows, readers):
     return lambda asked: rows if asked.path == "/" else readers(asked)
 
 
-def test_an_empty_list_revokes_and_a_failure_changes_nothing(bench):
-    answers = {"0": [{"login": "ann"}], "1": Answer(status=500), "2": []}
+def broken(result):
+    return {batch.rows[index][0]: why for batch in result.batches for index, why in batch.broken.items()}
+
+
+@pytest.mark.parametrize(("status", "tries"), [(403, 1), (500, 3)])
+def test_an_empty_list_revokes_and_a_failure_breaks_only_its_record(bench, status, tries):
+    answers = {"0": [{"login": "ann"}], "1": Answer(status=status), "2": []}
     server = bench.serve(api(items(3), lambda asked: answers[asked.path.split("/")[2]]))
-    cursor = {"field": "updated", "param": "since"}
-    source = bench.source(server.url, READERS, children=CHILDREN, cursor=cursor, paginate="link_header")
-    first = attempt(source)
-    assert [(row[0], row[2] or []) for row in first.rows] == [(0, ["ann"]), (2, [])]
-    assert list(first.batches[0].marks) == [1, 3]
-    assert "/items/{{id}}/readers page 1: the server answered 500" in first.error
-    assert first.position is None
-    answers["1"] = [{"login": "bob"}]
-    second = poll(source)
-    assert (second.rows[1][2], second.position["cursor"]) == (["bob"], stamp(7200))
+    result = poll(bench.source(server.url, READERS, children=CHILDREN))
+    assert [(row[0], row[2] or []) for row in result.rows] == [(0, ["ann"]), (1, []), (2, [])]
+    assert list(broken(result)) == [1]
+    assert f"/items/{{{{id}}}}/readers page 1: the server answered {status}" in broken(result)[1]
+    assert (result.complete, len(server.asked)) == (True, 3 + tries)
+
+
+def test_a_failure_that_passes_breaks_no_record_however_many_are_refused(bench):
+    def readers(asked):
+        number = int(asked.path.split("/")[2])
+        is_first_try = sum(each.path == asked.path for each in server.asked) == 1
+        return Answer(status=403) if number < 5 else Answer(status=500) if is_first_try else []
+
+    server = bench.serve(api(items(10), readers))
+    assert list(broken(poll(bench.source(server.url, READERS, children=CHILDREN, concurrency=1)))) == [0, 1, 2, 3, 4]
 
 
 def test_a_dead_endpoint_is_not_retried_for_every_record(bench):
     server = bench.serve(api(items(40), lambda _: Answer(status=500)))
-    assert "40 of the records wait" in attempt(bench.source(server.url, READERS, children=CHILDREN)).error
+    assert len(broken(poll(bench.source(server.url, READERS, children=CHILDREN)))) == 40
     assert len(server.asked) < 60
+
+
+@pytest.mark.parametrize("paginate", [None, {"page": "page"}])
+def test_a_broken_record_is_asked_for_again_behind_the_cursor(bench, paginate):
+    rows, refused = items(8), {"/items/1/readers"}
+
+    def answer(asked):
+        if asked.path == "/":
+            return table(rows)(asked)
+        return Answer(status=403) if asked.path in refused else [{"login": "ann"}]
+
+    cursor = {"field": "updated", "param": "since"}
+    source = bench.source(bench.serve(answer).url, READERS, children=CHILDREN, cursor=cursor, paginate=paginate)
+    first = poll(source)
+    rows.append({"id": 8, "updated": stamp(8 * 3600)})
+    second = poll(source, first.position)
+    assert (second.ids, list(broken(second)), second.complete) == ([1, 7, 8], [1], False)
+    refused.clear()
+    third = poll(source, second.position)
+    assert (third.rows[0], broken(third)) == ([1, stamp(3600), ["ann"]], {})
+    assert poll(source, third.position).ids == [8]
+
+
+def test_a_child_list_with_more_pages_is_not_taken_for_whole(bench):
+    server = bench.serve(api(items(1), lambda _: Answer([{"login": "ann"}], headers={"Link": "<?p=2>; rel=next"})))
+    assert "add `paginate: link_header`" in broken(poll(bench.source(server.url, READERS, children=CHILDREN)))[0]
+
+
+def test_a_child_s_later_page_shows_no_record_value(bench):
+    def readers(asked):
+        link = {"Link": "</v2/items/private/readers>; rel=next"}
+        return Answer([{"login": "ann"}], headers=link) if asked.path.startswith("/items") else Answer(status=404)
+
+    children = {"acl": CHILDREN["acl"] | {"paginate": "link_header", "ignore": [404]}}
+    result = poll(bench.source(bench.serve(api([{"id": "private"}], readers)).url, READERS, children=children))
+    assert "/v2/items/***/readers page 2: the server answered 404" in broken(result)["private"]
 
 
 def test_children_run_at_once(bench):

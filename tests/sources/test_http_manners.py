@@ -198,16 +198,17 @@ def test_gzip_in_transit_around_a_compressed_dump(bench):
     ).ids == ["1"]
 
 
-@pytest.mark.parametrize(("more", "requests"), [(None, 11), (True, 21)])
-def test_endless_empty_pages_end(bench, monkeypatch, more, requests):
-    monkeypatch.setattr(limits, "EMPTY_PAGES_PROMISED", 20)
+@pytest.mark.parametrize("more", [None, True])
+def test_endless_empty_pages_fail_at_the_limit(bench, monkeypatch, more):
+    monkeypatch.setattr(limits, "EMPTY_PAGES", 20)
     server = bench.serve(lambda _: {"items": [], "next": f"?c={len(server.asked)}", "more": more})
     result = attempt(bench.source(server.url, {"records": "items"}, paginate={"next_url": "next", "more": "more"}))
-    assert (len(server.asked), "only empty pages" in str(result.error)) == (requests, bool(more))
+    assert "only empty pages, past the limit of 20" in result.error
+    assert len(server.asked) == 21
 
 
 def test_an_endless_child_list_is_refused(bench, monkeypatch):
     monkeypatch.setattr(limits, "CHILD_PAGES", 5)
     server = bench.serve(lambda _: [{"id": len(server.asked)}])
     source = bench.source(server.url, children={"c": {"url": "/c", "paginate": {"page": "page"}}})
-    assert "page 6: too many pages" in attempt(source).error
+    assert "page 6: too many pages" in poll(source).batches[0].broken[0]

@@ -35,11 +35,46 @@ def by_token(asked):
     return {"data": rows, "meta": {"next_cursor": more and str(more)}}
 
 
+def odata(asked):
+    rows, more = at(asked, "$skiptoken")
+    return {"value": rows} | ({"@odata.nextLink": f"/v1/things?$skiptoken={more}"} if more else {})
+
+
+def stripe(asked):
+    start = int(asked.query.get("starting_after", -1)) + 1
+    return {"object": "list", "data": ROWS[start : start + 10], "has_more": start + 10 < len(ROWS)}
+
+
+def shopify(asked):
+    if "page_info" in asked.query and "status" in asked.query:
+        return Answer(status=400)
+    rows, more = at(asked, "page_info")
+    return Answer({"things": rows}, headers={"Link": f'<?limit=10&page_info={more}>; rel="next"'} if more else {})
+
+
+def token_alone(asked):
+    return Answer(status=400) if "cursor" in asked.query and len(asked.query) > 1 else by_token(asked)
+
+
+def behind_a_gateway(asked):
+    return by_link(asked) if asked.path.startswith("/v1") else Answer(status=404)
+
+
+def with_an_empty_page(asked):
+    return {"results": [], "links": {"next": "?x=10&again=1"}} if asked.query == {"x": "10"} else by_link(asked)
+
+
 @pytest.mark.parametrize(
     ("answer", "query", "paginate"),
     [
         (by_header, "", "link_header"),
         (by_link, "", {"next_url": "links.next"}),
+        (odata, "", {"next_url": '"@odata.nextLink"'}),
+        (stripe, "", {"token": "data[-1].id", "param": "starting_after", "more": "has_more"}),
+        (shopify, "?status=any&limit=10", {"link_header": True, "keep": ["limit"]}),
+        (token_alone, "?status=any&limit=10", {"token": "meta.next_cursor", "param": "cursor", "keep": []}),
+        (behind_a_gateway, "", {"next_url": "links.next", "prefix": "/v1"}),
+        (with_an_empty_page, "", {"next_url": "links.next"}),
         (by_token, "", {"token": "meta.next_cursor", "param": "cursor"}),
         (lambda asked: at(asked, "page", 10, 1)[0], "?page=2", {"page": "page"}),
         (lambda asked: at(asked, "page", 10)[0], "", {"page": "page", "start": 0}),
@@ -54,6 +89,22 @@ def test_the_paging_that_is_found_reaches_every_record(bench, drafted, answer, q
     assert made.producer["http"].get("paginate") == paginate
     assert "cursor" not in made.producer["http"]
     assert made.labels == {"Thing": 25}
+
+
+def test_paging_that_cannot_be_found_is_not_called_absent(bench, cli):
+    printed = cli("init", bench.serve(lambda _: {"items": ROWS, "has_more": True}).url + "/things")
+    assert "the reply shows that there is more" in printed
+
+
+def test_a_sample_is_read_in_the_charset_of_its_reply(bench, cli):
+    body = "<r><i><id>1</id><цена>5</цена></i><i><id>2</id><цена>6</цена></i></r>".encode("koi8-r")
+    cli(
+        "init",
+        bench.serve(lambda _: Answer(body, headers={"Content-Type": "text/xml; charset=koi8-r"})).url + "/things",
+    )
+    written = Path("producers/things.yaml").read_text()
+    assert "цена" in written
+    assert "encoding" not in written
 
 
 def test_an_api_with_a_token_and_a_filter(bench, cli, drafted, monkeypatch):

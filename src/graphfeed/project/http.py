@@ -89,6 +89,8 @@ class Paginate(Model):
     total: Name | None = Described(None, description="The path to the count of all records.")
     pages: Name | None = Described(None, description="The path to the count of all pages.")
     keep: Names | None = Described(None, description="The only `params` sent after the first page. Default: all.")
+    prefix: Name | None = Described(None, description="The start of the path that next links lack, such as /wiki.")
+    end_statuses: list[int] = Described([], description="Statuses that the API answers past its last page.")
     recheck: bool | None = Described(None, description="Look for records that slid between pages.")
 
     @model_validator(mode="before")
@@ -117,6 +119,10 @@ class Paginate(Model):
         for name in ("total", "pages"):
             if getattr(self, name) and not numbered:
                 raise Mistake(f"`{name}` ends only `page` and `offset` paging; remove it", name)
+        if self.end_statuses and not numbered:
+            raise Mistake("`end_statuses` ends only `page` and `offset` paging; remove it", "end_statuses")
+        if self.prefix and self.sent_as:
+            raise Mistake("`prefix` is for `link_header` and `next_url`; remove it", "prefix")
         if numbered and isinstance(self.start, str):
             if not self.start.isdecimal():
                 raise Mistake("expected a whole number", "start")
@@ -169,7 +175,8 @@ class Request(Model):
     paginate: Paginate | None = None
     fail_when: Name | None = Described(None, description="The path to a value that marks a reply as an error.")
     empty_when: Name | None = Described(None, description="The path to a value that marks a reply as empty.")
-    ignore: list[int] = Described([], description="Statuses that mean there are no records.")
+    ignore: list[int] = Described([], description="Statuses of a first page that mean there are no records.")
+    disregard: Names = Described([], description="Paths in a reply that only seem to promise more records, or all.")
     children: dict[str, "Child"] = Described({}, description="Requests for each record, folded into it by name.")
 
     @field_validator("method", mode="before")

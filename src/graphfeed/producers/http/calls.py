@@ -13,7 +13,8 @@ from graphfeed.errors import SourceError
 from graphfeed.project.base import Location, Mistake
 from graphfeed.project.http import Request
 
-_PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s][^{}]*?)\s*\}\}")
+_PLACEHOLDER = re.compile(r"\{\{\s*(?P<is_path>\+?)\s*(?P<name>[^{}\s][^{}]*?)\s*\}\}")
+"""As in URI templates, a plus marks a value whose slashes are part of the URL's path."""
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _LIKE_A_SECRET = re.compile(r"(?<=/)(?=[^/]*\d)[\w:=%~-]{20,}(?=/|$)")
 
@@ -29,6 +30,23 @@ class Absent(NamedTuple):
 
 class Transient(SourceError):
     """The same request may succeed later."""
+
+
+class Unavailable(SourceError):
+    """A request that may succeed later has failed each time that it was tried."""
+
+
+class Refused(SourceError):
+    """The server answered with a status that trying again will not change. A caller that knows more sets `cure`."""
+
+    def __init__(self, place: str, status: int, cause: str, cure: str) -> None:
+        super().__init__()
+        self.place, self.status, self.cause, self.cure = place, status, cause, cure
+        self.setting: dict[str, Any] = {}
+        """What to add to `paginate`, if that is the likely cure."""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}; {self.cure}"
 
 
 class TooLarge(SourceError):
@@ -51,7 +69,7 @@ class Call:
 
 @dataclass(slots=True)
 class Reply:
-    """A dump has `file`, which its reader closes. Any other reply has `body`. An ignored status has neither."""
+    """A dump has `file`, which its reader closes. Any other reply has `body`, but of refusals only a 403."""
 
     status: int
     url: str
@@ -134,12 +152,16 @@ def _fill(template: Any, values: Values) -> Any:
     if not isinstance(template, str):
         return template
     whole = _PLACEHOLDER.fullmatch(template)
-    return values[whole[1]] if whole else _PLACEHOLDER.sub(lambda found: text(values[found[1]]), template)
+    return values[whole["name"]] if whole else _PLACEHOLDER.sub(lambda found: text(values[found["name"]]), template)
 
 
 def _pairs(params: Values) -> list[tuple[str, str]]:
     listed = ((name, value if isinstance(value, list) else [value]) for name, value in params.items())
     return [(name, text(item)) for name, items in listed for item in items if item is not None]
+
+
+def _quoted(value: str, placeholder: re.Match[str]) -> str:
+    return quote(value, safe="/" if placeholder["is_path"] else "")
 
 
 class Template:
@@ -154,7 +176,9 @@ class Template:
         self.is_link = bool(self._link)
         self.place = self._url if self._link else shown(self._url)
         parts = [request.url, request.params, request.headers, request.body, request.form]
-        self.names = {name for part in _texts(parts) for name in _PLACEHOLDER.findall(part)}
+        self.names = {name for part in _texts(parts) for _, name in _PLACEHOLDER.findall(part)}
+        self.escaped = [name for is_path, name in _PLACEHOLDER.findall(self.place) if not (is_path or self._link)]
+        """The placeholders in the URL's path whose slashes are escaped."""
         self._params = request.params | {name: f"{{{{{name}}}}}" for name in sent if name not in self.names}
         for name, value in request.headers.items():
             check_header(name, value, *at, "headers", name)
@@ -167,6 +191,26 @@ class Template:
         query = body.get("query") if isinstance(body, dict) else None
         if isinstance(query, str) and _PLACEHOLDER.search(query) and "{" in _PLACEHOLDER.sub("", query):
             raise Mistake("a value could rewrite this GraphQL query; pass it in `variables`", *at, "body", "query")
+
+    def place_with(self, labels: Mapping[str, str]) -> str:
+        """The address for a log, with those values filled in that may be shown."""
+
+        def shown_value(found: re.Match[str]) -> str:
+            return _quoted(labels[found["name"]], found) if found["name"] in labels else found[0]
+
+        return _PLACEHOLDER.sub(shown_value, self.place) if labels and not self._link else self.place
+
+    def place_of(self, url: str, first_url: str, values: Values, labels: Mapping[str, str]) -> str:
+        """The address of a later page for a log. Values that may not be shown are hidden."""
+        if self._link or url.partition("?")[0] == first_url.partition("?")[0]:
+            return self.place_with(labels)
+        place = shown(url)
+        for name in sorted(self.names & values.keys()):
+            value = text(values[name])
+            if value and value != labels.get(name):
+                for written in (quote(value, safe=""), quote(value)):
+                    place = re.sub(rf"(?<=[^/]/){re.escape(written)}(?![\w%-])", "***", place)
+        return place
 
     def call(self, values: Values, *, first: bool = True) -> Call:
         request = self._request
@@ -194,8 +238,8 @@ class Template:
 
     def address(self, values: Values) -> str:
         if self._link:
-            return resolve(self._base, text(values[self._link[1]]))
-        url = _PLACEHOLDER.sub(lambda found: quote(text(values[found[1]]), safe=""), self._url)
+            return resolve(self._base, text(values[self._link["name"]]))
+        url = _PLACEHOLDER.sub(lambda found: _quoted(text(values[found["name"]]), found), self._url)
         if {".", ".."} & set(urlsplit(url).path.split("/")):
             raise Unsendable("a value for the URL's path is only dots, which would name another path")
         return url
@@ -206,5 +250,5 @@ class Template:
             return "application/x-www-form-urlencoded", urlencode(_pairs(_fill(form, values)))
         if isinstance(body, str):
             kind = "text/xml; charset=utf-8" if body.lstrip().startswith("<") else "application/json"
-            return kind, _PLACEHOLDER.sub(lambda found: html.escape(text(values[found[1]])), body)
+            return kind, _PLACEHOLDER.sub(lambda found: html.escape(text(values[found["name"]])), body)
         return (None, "") if body is None else ("application/json", json.dumps(_fill(body, values), default=text))

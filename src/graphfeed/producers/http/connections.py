@@ -19,6 +19,8 @@ from graphfeed.producers.http.calls import Call, Reply, Transient
 from graphfeed.producers.http.wire import Wire
 from graphfeed.project.http import Http, Tls
 
+_REFUSAL_BYTES = 4096
+
 
 class Connections:
     """Each exchange has an httpx client to itself, so that ending it early breaks no other."""
@@ -44,6 +46,8 @@ class Connections:
             if not response.is_success or reply.status == 204:
                 if reply.status in (204, 304):
                     wire.load(1)
+                elif reply.status == 403:
+                    reply.body = _start_of_refusal(wire, response)
                 return reply
             coding = response.headers.get("content-encoding", "").lower()
             if coding not in ("", "identity", "gzip", "x-gzip"):
@@ -86,6 +90,18 @@ class Connections:
             )
         except (ValueError, ImportError, httpx.InvalidURL):
             raise SourceError("the proxy's URL cannot be used; check `proxy`, HTTPS_PROXY and ALL_PROXY") from None
+
+
+def _start_of_refusal(wire: Wire, response: httpx.Response) -> bytes:
+    """Only its text tells a 403 that is a rate limit from one that is a refusal. The status stands without it."""
+    try:
+        wire.load(_REFUSAL_BYTES)
+        start = wire.read(_REFUSAL_BYTES) or b""
+        if "gzip" in response.headers.get("content-encoding", "").lower():
+            return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, _REFUSAL_BYTES)
+    except (SourceError, zlib.error):
+        return b""
+    return start
 
 
 class _Gunzipped(gzip.GzipFile):

@@ -1,25 +1,25 @@
 """Reads one list from end to end, so that no record is passed over: not at a page's edge, and not in a tie."""
 
 import logging
-import re
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
 from operator import itemgetter
-from typing import NamedTuple
-from urllib.parse import parse_qsl, urlsplit
+from typing import Any, NamedTuple
 
 import msgspec
 import xxhash
 
 from graphfeed.errors import SourceError
 from graphfeed.producers.formats.base import Format
-from graphfeed.producers.http.calls import Call, Values
+from graphfeed.producers.http.breaker import Breaker
+from graphfeed.producers.http.calls import Call, Unsendable
 from graphfeed.producers.http.children import Children
 from graphfeed.producers.http.cursor import Mark, Scale
-from graphfeed.producers.http.paging import shows_a_cap
-from graphfeed.producers.http.walk import REPEATED, Endpoint, Page
+from graphfeed.producers.http.paging import more_than_one_page, size_params
+from graphfeed.producers.http.parents import Parent
+from graphfeed.producers.http.walk import Endpoint, Page, Repeats
 from graphfeed.producers.source import Batch, Read, Row
 from graphfeed.project.http import Http
 from graphfeed.project.producer import Producer
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _WALKS = 3
 _BATCH_ROWS = 2000
-_SIZE = re.compile(r"limit|size|per_?page|count|max|rows|top$|first|take|^num", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -38,8 +37,28 @@ class Progress:
     read: Read
     pool: ThreadPoolExecutor
     highest: Mark | None = None
-    failures: list[str] = field(default_factory=list)
-    """One entry for each record whose child request failed."""
+    breaker: Breaker = field(default_factory=Breaker)
+    """For the child requests."""
+
+
+class Retry(NamedTuple):
+    """A read that goes back for a few records passes over all others whose cursor field is `below` this value."""
+
+    below: int
+    keys: frozenset[str]
+
+
+class Job:
+    """The reading of one parent's list in one poll."""
+
+    def __init__(self, parent: Parent) -> None:
+        self.parent, self.key = parent, parent.key
+        self.patient = True
+        self.retry: Retry | None = None
+        self.answered = False
+        """A request was answered with a list, and not with a status in `ignore`."""
+        self.unfilled: dict[str, Mark | None] = {}
+        """The records whose child request failed: by a hash of their key, their cursor field."""
 
 
 class _Passed(NamedTuple):
@@ -64,43 +83,43 @@ class Lister:
         rising = [name for name in (producer.version, http.cursor and http.cursor.field) if name]
         self._key = itemgetter(*map(names.index, producer.key))
         self._identity = itemgetter(*map(names.index, [*producer.key, *rising]))
-        self._page_sizes = _page_sizes(http)
+        self._page_sizes = set(size_params(http).values())
         self._warned = False
 
-    def batches(self, values: Values, low: Mark | None, high: Mark | None, progress: Progress) -> Iterator[Batch]:
+    def batches(self, job: Job, low: Mark | None, high: Mark | None, progress: Progress) -> Iterator[Batch]:
         scale, http = self._scale, self._http
         if scale and http.cursor and http.cursor.param and not http.paginate:
-            yield from self._by_cursor(scale, values, low, high, progress)
+            yield from self._by_cursor(scale, job, low, high, progress)
             return
         recheck = http.paginate and (bool(scale) if http.paginate.recheck is None else http.paginate.recheck)
         for walk in range(1, _WALKS + 1):
-            passed = yield from self._by_pages(values, low, high, progress)
+            passed = yield from self._by_pages(job, low, high, progress)
             if not recheck or walk == _WALKS or all(list(progress.pool.map(self._unmoved, passed))):
                 return
 
     def _by_pages(
-        self, values: Values, low: Mark | None, high: Mark | None, progress: Progress
+        self, job: Job, low: Mark | None, high: Mark | None, progress: Progress
     ) -> Generator[Batch, None, list[_Passed]]:
         """Returns the pages onto which a record could have slid after they were read."""
         scale, cursor = self._scale, self._http.cursor
-        identities: set[int] = set()
+        values = job.parent.values | (scale.values(low, high) if scale else {})
+        repeats, filled = Repeats(), 0
         passed: list[_Passed] = []
-        for page in self._endpoint.pages({**values, **(scale.values(low, high) if scale else {})}):
+        for page in self._endpoint.pages(values, job.parent.labels, patient=job.patient):
             batch = self._format.batch(page.records, f"{page.place} #")
-            if page.records:
-                identity = _digest(list(map(self._identity, batch.rows)))
-                if identity in identities:
-                    raise SourceError(f"{page.place}: {REPEATED}")
-                identities.add(identity)
+            if not repeats.is_new(page, _digest(list(map(self._identity, batch.rows)))):
+                continue
+            filled += bool(page.records)
             if page.slippery:
                 progress.read.slippery = True
                 passed.append(_Passed(page.call, page.place, page.digest, self._keys(batch.rows)))
-            yield from self._deliver(page, batch, values, progress)
+            yield from self._deliver(page, batch, job, progress)
             if scale and low and cursor and cursor.newest_first:
                 marks = scale.marks(batch.rows)
-                if marks and all(mark.value < low.value for mark in marks):
+                # A page in another order shows that newer records may follow it.
+                if marks and marks[0].value < low.value and all(a.value >= b.value for a, b in pairwise(marks)):
                     return passed
-        if len(identities) == 1 and len(batch.rows) in self._page_sizes and not self._warned:
+        if filled == 1 and len(batch.rows) in self._page_sizes and not self._warned:
             self._warned = True
             log.warning("%s: the page is full, yet leads to no other; if there are more, check `paginate`", page.place)
         return passed
@@ -110,29 +129,43 @@ class Lister:
         return page.digest == passed.digest or self._keys(self._format.batch(page.records, "").rows) == passed.keys
 
     def _by_cursor(
-        self, scale: Scale, values: Values, low: Mark | None, high: Mark | None, progress: Progress
+        self, scale: Scale, job: Job, low: Mark | None, high: Mark | None, progress: Progress
     ) -> Iterator[Batch]:
         """With no paging, the server may still cap a reply. Ask again from just below its highest value."""
 
         def ask(since: Mark | None) -> tuple[Page, Batch, set[bytes]]:
-            (page,) = self._endpoint.pages({**values, **scale.values(since, high)})
+            values = job.parent.values | scale.values(since, high)
+            page = self._endpoint.first_page(values, job.parent.labels, patient=job.patient)
             batch = self._format.batch(page.records, f"{page.place} #")
             return page, batch, set(map(msgspec.json.encode, map(self._identity, batch.rows)))
 
         known: set[bytes] = set()
-        previous = cap = 0
+        previous = cap = count = 0
+        first_total = None
         asked = self._page_sizes
         while True:
             page, batch, rows = ask(low)
             size, fresh = len(batch.rows), bool(rows - known)
-            if fresh or page.ignored:
-                yield from self._deliver(page, batch, values, progress)
+            signs = page.seen.signs
+            if page.ignored and known:
+                raise SourceError(f"{page.place}: the server answered {page.ignored} in mid-list; check the server")
+            if fresh or not known:
+                yield from self._deliver(page, batch, job, progress)
+            # Some APIs count all records whatever the filter, so only a request without one has a total to reach.
+            if not known and low is None and high is None:
+                first_total = signs.total
+            count += len(rows - known)
             marks = scale.marks(batch.rows)
             if not marks:
+                if not page.ignored and (signs.flags or page.records or low is None):
+                    self._endpoint.require_one_page(page.seen, page.records, page.place)
                 return
             top = max(marks, key=lambda mark: mark.value)
-            tick, full = scale.tick(top), size in asked or size == cap
-            if (size in asked or shows_a_cap(page.seen)) and any(a.value > b.value for a, b in pairwise(marks)):
+            tick = scale.tick(top)
+            is_short = first_total and signs.total and count < first_total.value and size < signs.total.value
+            says_more = signs.flags or (size >= previous and signs.onward) or is_short
+            full = size in asked or size == cap or says_more
+            if (size in asked or more_than_one_page(page.seen)) and any(a.value > b.value for a, b in pairwise(marks)):
                 cure = "add `paginate`, or ask for the oldest first"
                 order = "the newest first" if marks[0].value > marks[-1].value else "its records out of order"
                 raise SourceError(f"{page.place}: the reply is full and lists {order}; {cure}")
@@ -150,28 +183,50 @@ class Lister:
                 cap = size
             known, previous, low = rows, size, scale.before(top)
 
-    def _deliver(self, page: Page, batch: Batch, values: Values, progress: Progress) -> Iterator[Batch]:
+    def _deliver(self, page: Page, batch: Batch, job: Job, progress: Progress) -> Iterator[Batch]:
         if page.ignored:
-            progress.read.complete = False
+            place = self._endpoint.template.place_with(job.parent.labels)
+            progress.read.ignored[job.key] = job.parent.named(f"{place} answered {page.ignored}")
+        else:
+            job.answered = True
         if self._http.children:
-            batch = self._children.batch(page.records, batch.origin, values, progress.pool, progress.failures)
+            batch = self._with_children(page.records, batch, job, progress)
         mark = self._scale.highest(batch.rows) if self._scale else None
         if mark and (progress.highest is None or mark.value > progress.highest.value):
             progress.highest = mark
         for start in range(0, len(batch.rows), _BATCH_ROWS):
             end = start + _BATCH_ROWS
             broken = {index - start: why for index, why in batch.broken.items() if start <= index < end}
-            yield Batch(batch.rows[start:end], batch.origin, batch.marks[start:end], broken)
+            yield Batch(batch.rows[start:end], batch.origin, batch.marks[start:end], broken, parent=job.key)
+
+    def _with_children(self, records: list[Any], bare: Batch, job: Job, progress: Progress) -> Batch:
+        """A record whose children cannot be fetched is broken: they may be its readers, so it must be closed."""
+        wanted = [index for index, row in enumerate(bare.rows) if self._is_wanted(row, job.retry)]
+        records = [records[index] for index in wanted]
+        errors = self._children.fill(records, job.parent.values, progress.pool, progress.breaker)
+        batch = self._format.batch(records, bare.origin)
+        batch.marks = [index + 1 for index in wanted]
+        for index, error in errors.items():
+            if isinstance(error, Unsendable):
+                batch.broken[index] = f"no child request can be made: {error}"
+                continue
+            batch.broken[index] = f"a child request failed: {error}"
+            if self._scale:
+                row = bare.rows[wanted[index]]
+                job.unfilled[self._key_hash(row)] = self._scale.highest([row])
+        return batch
+
+    def _is_wanted(self, row: Row, retry: Retry | None) -> bool:
+        if retry is None or self._scale is None or self._key_hash(row) in retry.keys:
+            return True
+        mark = self._scale.highest([row])
+        return mark is None or mark.value >= retry.below
+
+    def _key_hash(self, row: Row) -> str:
+        return f"{self._keys([row]):x}"
 
     def _keys(self, rows: list[Row]) -> int:
         return _digest(list(map(self._key, rows)))
-
-
-def _page_sizes(http: Http) -> set[int]:
-    """The numbers in the request that look like a page size."""
-    body = http.body if isinstance(http.body, dict) else http.form or {}
-    pairs = [*parse_qsl(urlsplit(http.url).query), *http.params.items(), *body.items()]
-    return {int(size) for name, size in pairs if _SIZE.search(name) and re.fullmatch(r"[0-9]{1,9}", str(size))}
 
 
 def _digest(values: object) -> int:

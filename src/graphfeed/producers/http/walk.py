@@ -1,20 +1,20 @@
 """One request of the project, followed through its pages."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import xxhash
 
 from graphfeed.errors import SourceError
-from graphfeed.producers.formats.base import Format
 from graphfeed.producers.http import paging
-from graphfeed.producers.http.calls import Call, Template, Values
+from graphfeed.producers.http.calls import Call, Refused, Template, Values, text
 from graphfeed.producers.http.client import Client
+from graphfeed.producers.http.replies import Formats, Inspector
+from graphfeed.producers.http.suggestions import as_yaml, missing_prefix, suggestions
 from graphfeed.project.base import Location
 from graphfeed.project.http import Request
-
-REPEATED = "the server sent this page before; check that `paginate` names a parameter that it knows"
 
 
 @dataclass(slots=True)
@@ -24,10 +24,32 @@ class Page:
     digest: int
     records: list[Any]
     seen: paging.Seen
-    ignored: bool = False
-    """The status is one of `ignore`, so the page says nothing of what exists."""
+    ignored: int | None = None
+    """The status, if it is one of `ignore`. Then the page says nothing of what exists."""
     slippery: bool = False
     """The page after this one is found by counting records."""
+    offsets: range = range(0)
+    """Under offset paging: the places in the server's list that the page is known to span."""
+
+
+class Repeats:
+    """Notices a page that was read before, which means that the walk is going round in a circle."""
+
+    def __init__(self) -> None:
+        self._offsets: dict[int, range] = {}
+
+    def is_new(self, page: Page, digest: int) -> bool:
+        """A page by offset that starts with hidden records is sent again at a later offset. Any other repeat fails."""
+        if not page.records:
+            return True
+        earlier = self._offsets.get(digest)
+        if earlier is None:
+            self._offsets[digest] = page.offsets
+            return True
+        if page.offsets.start in earlier:
+            return False
+        cure = "check that `paginate` names a parameter that it knows"
+        raise SourceError(f"{page.place}: the server sent this page before; {cure}")
 
 
 class Endpoint:
@@ -38,72 +60,130 @@ class Endpoint:
         request: Request,
         records: str | None,
         client: Client,
-        format: Format,
+        formats: Formats,
         at: Location,
         base: str = "",
         sent: tuple[str | None, ...] = (),
     ) -> None:
-        self.request, self._records, self._client, self._format = request, records, client, format
+        self.request, self.records, self._client, self._formats = request, records, client, formats
         self._param = request.paginate.sent_as if request.paginate else None
+        self._paginator = paging.Paginator(request, request.paginate) if request.paginate else None
+        self.inspector = Inspector(request, records, formats.name)
         self.template = Template(request, base, [name for name in (*sent, self._param) if name], at)
         self.needs = self.template.names - {self._param, *sent}
         """The placeholders that the caller must fill."""
 
-    def pages(self, values: Values, *, patient: bool = True) -> Iterator[Page]:
-        paginate, template = self.request.paginate, self.template
-        step = paging.first(paginate)
-        call = first = template.call(self._with(values, step))
-        while True:
-            place = f"{template.place} page {step.pages + 1}"
-            page = self.fetch(call, place, patient=patient)
-            if paginate is None or page.ignored:
-                yield page
-                return
+    def pages(self, values: Values, labels: Mapping[str, str], *, patient: bool = True) -> Iterator[Page]:
+        """All pages, or SourceError after the last that could be read. `labels` are the values that may be shown."""
+        paginator, template = self._paginator, self.template
+        if paginator is None:
+            page = self.first_page(values, labels, patient=patient)
+            yield page
+            if not page.ignored:
+                self.require_one_page(page.seen, page.records, template.place_with(labels))
+            return
+        step = paginator.first()
+        page = self.first_page(self._with(values, step), labels, patient=patient)
+        first = page.call
+        while not page.ignored:
             try:
-                following = paging.following(paginate, step, page.seen)
-                if following is None and not step.pages:
-                    paging.require_no_other_next(paginate, page.seen)
-                if following is not None:
-                    step, page.slippery = following, paging.slippery(paginate, following)
-                    if self._param:
-                        call = template.call(self._with(values, step), first=False)
-                    else:
-                        call = template.follow(first, step.value, values)
+                following = paginator.following(step, page.seen)
+                call = following and self._call(first, following, values)
             except SourceError as error:
                 yield page
-                raise SourceError(f"{place}: {error}") from None
+                raise SourceError(f"{page.place}: {error}") from None
+            if self.request.paginate and self.request.paginate.offset:
+                page.offsets = range(step.value, step.value + max(step.largest, page.seen.records))
+            if following is None or call is None:
+                break
+            step, page.slippery = following, paginator.slippery(following, first.url)
             yield page
-            if following is None:
+            place = f"{template.place_of(call.url, first.url, values, labels)} page {step.pages + 1}"
+            try:
+                page = self.fetch(call, place, patient=patient)
+            except Refused as refused:
+                if step.promised or refused.status not in self._end_statuses:
+                    raise self._on_a_later_page(refused, first, call) from None
+                try:
+                    paginator.require_whole(step, page.seen)
+                except SourceError as error:
+                    raise SourceError(f"{place}: {error}") from None
                 return
+        yield page
 
-    def fetch(self, call: Call, place: str, *, patient: bool = True, known: int | None = None) -> Page:
-        """A reply whose digest is `known` is not parsed, and has no records."""
-        request = self.request
-        reply = self._client.fetch(call, place, request.ignore, patient=patient)
-        digest, ignored = xxhash.xxh3_64_intdigest(reply.body), reply.status in request.ignore
-        unread = ignored or reply.status == 204 or digest == known
+    def first_page(self, values: Values, labels: Mapping[str, str], *, patient: bool = True) -> Page:
+        """Only here does `ignore` apply. On a later page, such a status would cut the list short."""
+        place = f"{self.template.place_with(labels)} page 1"
         try:
-            document = None if unread else self._format.parse(reply.body, place)
-        except SourceError as error:
-            raise self.unreadable(error) from None
+            return self.fetch(self.template.call(values), place, self.request.ignore, patient=patient)
+        except Refused as refused:
+            escaped = [name for name in self.template.escaped if "/" in text(values[name])]
+            if refused.status in (400, 404) and escaped:
+                refused.cure = f"a slash in a value was escaped; write {{{{+{escaped[0]}}}}} if the value is a path"
+            raise
 
-        def value(path: str) -> Any:
-            if path.startswith("header:"):
-                return reply.headers.get(path.removeprefix("header:").strip())
-            return None if document is None else document.value(path)
-
-        empty = document is None or (request.empty_when and paging.true(value(request.empty_when)))
-        if not empty and request.fail_when and paging.true(value(request.fail_when)):
-            raise SourceError(f'{place}: the reply reports an error at "{request.fail_when}"; check the request')
-        records = [] if empty or document is None else document.records(self._records)
-        seen = paging.Seen(reply.url, reply.headers, value, len(records), getattr(document, "top", None))
+    def fetch(
+        self, call: Call, place: str, ignore: Collection[int] = (), *, patient: bool = True, known: int | None = None
+    ) -> Page:
+        """A reply whose digest is `known` is not parsed, and has no records."""
+        reply = self._client.fetch(call, place, ignore, patient=patient)
+        digest, ignored = xxhash.xxh3_64_intdigest(reply.body), reply.status if reply.status in ignore else None
+        document = None
+        if not (ignored or reply.status == 204 or digest == known):
+            format = self._formats.of(reply, reply.body, place)
+            try:
+                document = format.parse(reply.body, place)
+            except SourceError as error:
+                raise self.unreadable(error) from None
+        records, seen = self.inspector.read(reply, document, place)
         return Page(call, place, digest, records, seen, ignored)
+
+    def require_one_page(self, seen: paging.Seen, records: list[Any], place: str) -> None:
+        """Without `paginate`, the records of any further page would be missed or deleted."""
+        signs = seen.signs
+        sign = paging.more_than_one_page(seen)
+        if sign is None and signs.cursors and seen.records and not (signs.is_last or signs.total or signs.says_no_next):
+            sign = signs.cursors[0]
+        if sign:
+            line = as_yaml(next(suggestions(signs, seen.url, self.inspector.last_id(records))))
+            cure = f"add `paginate: {line}` beside this request's `url`"
+            raise SourceError(f"{place}: the reply is only a first page, as {sign.path} shows; {cure}")
 
     def unreadable(self, error: SourceError) -> SourceError:
         """A login page that comes with status 200 shows only as a reply that cannot be parsed."""
-        if not self._records or f'"{self._records}"' in str(error):
+        if not self.records or f'"{self.records}"' in str(error):
             return error
-        return SourceError(f'{error} (expected records at "{self._records}"; if this is a login page, check `auth`)')
+        return SourceError(f'{error} (expected records at "{self.records}"; if this is a login page, check `auth`)')
+
+    @property
+    def _end_statuses(self) -> list[int]:
+        return self.request.paginate.end_statuses if self.request.paginate else []
+
+    def _call(self, first: Call, step: paging.Step, values: Values) -> Call:
+        if self._param:
+            return self.template.call(self._with(values, step), first=False)
+        return self.template.follow(first, step.value, values)
+
+    def _on_a_later_page(self, refused: Refused, first: Call, call: Call) -> Refused:
+        """The first page was answered, so the cause lies in what differs from it."""
+        request, paginate = self.request, self.request.paginate
+        assert paginate is not None
+        is_numbered = paginate.page or paginate.offset
+        if refused.status in (400, 422) and request.params and paginate.keep is None and not is_numbered:
+            refused.setting = {"keep": [name for name in paging.size_params(request) if name in request.params]}
+            cause = "the API may refuse `params` beside its page token"
+        elif (
+            refused.status == 404 and (prefix := missing_prefix(first.url, call.url)) and prefix in self.template.place
+        ):
+            refused.setting = {"prefix": prefix}
+            cause = "the next link lacks the start of the first page's path"
+        else:
+            if refused.status in (400, 404, 410, 416, 422):
+                is_moved = urlsplit(call.url).path != urlsplit(first.url).path
+                refused.cure = "check `paginate`" + (", since the next page has another path" if is_moved else "")
+            return refused
+        refused.cure = f"{cause}, so add `{as_yaml(refused.setting)[1:-1]}` to `paginate`"
+        return refused
 
     def _with(self, values: Values, step: paging.Step) -> Values:
         return {**values, self._param: step.value} if self._param else values
