@@ -113,6 +113,12 @@ def test_a_list_of_parents_that_is_not_whole_makes_no_complete_read(bench, forge
     assert [message[:13] for message in result.read.failed.values()] == ["for org=gone:"]
 
 
+def test_an_ignored_list_of_all_parents_is_not_an_empty_one(bench, forge):
+    forge.statuses["repos"] = 404
+    result = poll(bench.source(forge.url, each={"repo": LISTED["repo"] | {"ignore": [404]}}))
+    assert list(result.read.ignored) == [""]
+
+
 def test_a_list_of_parents_with_a_second_page_needs_paginate(bench):
     server = bench.serve(lambda _: Answer([{"name": "a"}], headers={"Link": "<?p=2>; rel=next"}))
     assert "add `paginate: link_header`" in attempt(bench.source(server.url + "/{{repo}}", each=LISTED)).error

@@ -160,6 +160,11 @@ def test_a_streamed_reply_is_searched_before_and_after_its_records(bench, record
     assert ("only a first page" in result.error, result.position) == (True, None)
 
 
+def test_without_paginate_an_empty_first_page_is_no_empty_list(bench):
+    server = bench.serve(lambda _: {"items": [], "has_more": True})
+    assert "only a first page" in attempt(bench.source(server.url, ITEMS)).error
+
+
 def test_the_line_that_is_shown_for_xml_reads_all(bench):
     def answer(asked):
         number, link = (2, "") if asked.query else (1, '<link rel="next" href="?p=2"/>')

@@ -15,11 +15,13 @@ from graphfeed.project.base import Location
 from graphfeed.project.http import Request
 
 
-def listed(endpoint: Endpoint, values: Values, labels: Mapping[str, str], *, patient: bool = True) -> list[Any]:
-    """The records of all of a request's pages."""
+def listed(endpoint: Endpoint, values: Values, labels: Mapping[str, str], *, patient: bool = True) -> list[Any] | None:
+    """The records of all of a request's pages. None if it answered a status in `ignore`."""
     records: list[Any] = []
     repeats = Repeats()
     for number, page in enumerate(endpoint.pages(values, labels, patient=patient), 1):
+        if page.ignored:
+            return None
         if repeats.is_new(page, page.digest):
             records += page.records
         if number > limits.CHILD_PAGES:
@@ -62,7 +64,7 @@ class Children:
             if not any(value is None or value == "" for value in own.values()):
                 if endpoint.template.is_link and not self._client.trusts(endpoint.template.address(values)):
                     raise Unsendable(f'the link for "{name}" leads to another origin; list that in `trust`')
-                found = listed(endpoint, values, {}, patient=patient)
+                found = listed(endpoint, values, {}, patient=patient) or []
             for child in found:
                 nested._fill(child, outer, patient=patient)
             self._format.fold(record, name, found)

@@ -276,4 +276,6 @@ def _names_this_page(name: Any, sent: Any, page: Seen) -> bool:
     if str(name) == str(sent):
         return True
     link = _resolved(page.url, name) if isinstance(name, str) else ""
+    if not link:
+        return False
     return urlsplit(link).path == urlsplit(page.url).path and query(link).items() <= query(page.url).items()

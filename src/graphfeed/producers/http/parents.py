@@ -12,6 +12,7 @@ from graphfeed.producers.http.children import listed
 from graphfeed.producers.http.client import Client
 from graphfeed.producers.http.replies import Formats
 from graphfeed.producers.http.walk import Endpoint
+from graphfeed.producers.source import Read
 from graphfeed.project.base import Mistake, unknown
 from graphfeed.project.http import Http, Listing
 
@@ -53,8 +54,8 @@ class Parents:
         sent = [text(value) for name, value in (http.headers | http.params).items() if _SECRET_NAME.search(name)]
         self._secret = {name for name in names if _SECRET_NAME.search(name) or any(name in value for value in sent)}
 
-    def find(self, failed: dict[str, str]) -> list[Parent]:
-        """Each parent once. A listing that fails for one outer value adds to `failed`, and the others go on."""
+    def find(self, read: Read) -> list[Parent]:
+        """Each parent once. A listing that fails for one outer value adds to `read.failed`, and the others go on."""
         parents, breaker = [Parent({}, {})], Breaker()
         for name in self._each:
             outer, parents = parents, []
@@ -65,19 +66,26 @@ class Parents:
                 except SourceError as error:
                     if not parent.values:
                         raise
-                    failed[parent.key] = parent.named(error)
+                    read.failed[parent.key] = parent.named(error)
+                    continue
+                if choices is None:
+                    # An outer value that is gone takes its parents with it. With none, no parent is known to have left.
+                    if not parent.values:
+                        read.ignored[""] = f"{self._listings[name].template.place} answered a status in `ignore`"
                     continue
                 for number, choice in enumerate({text(choice): choice for choice in choices}.values(), 1):
                     label = self._label(name, text(choice), number)
                     parents.append(Parent(parent.values | {name: choice}, parent.labels | {name: label}))
         return parents
 
-    def _choices(self, name: str, outer: Parent, patient: bool) -> list[Any]:
+    def _choices(self, name: str, outer: Parent, patient: bool) -> list[Any] | None:
         choices = self._each[name]
         if not isinstance(choices, Listing):
             return choices
         endpoint = self._listings[name]
         records = listed(endpoint, outer.values, outer.labels, patient=patient)
+        if records is None:
+            return None
         found = [self._format.lookup(record, choices.value) for record in records]
         if None in found:
             place = endpoint.template.place_with(outer.labels)

@@ -85,11 +85,11 @@ class Inspector:
         self.keys = metadata.leading_keys(path) if format_name in ("json", "yaml") else []
         """For JSON and YAML: the keys that the records path starts with."""
         self.steps: list[str] = []
-        """For XML: the names in the records path."""
+        """For XML: the names in the records path, or in the first of several."""
         if format_name == "xml":
-            from graphfeed.producers.formats.xml_records import steps_of  # Only XML needs lxml.
+            from graphfeed.producers.formats.xml_records import paths_of  # Only XML needs lxml.
 
-            self.steps = steps_of(path)
+            self.steps = paths_of(path)[0]
         query = request.body.get("query") if isinstance(request.body, dict) else request.params.get("query")
         self.is_graphql = isinstance(query, str) and bool(re.match(r"\s*(query\b[^{]*|fragment\b[^{]*)?\{", query))
 

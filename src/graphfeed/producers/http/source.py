@@ -78,7 +78,7 @@ class HttpSource:
         pool = ThreadPoolExecutor(self._http.concurrency)
         progress = Progress(read, pool)
         try:
-            parents = self._parents.find(read.failed)
+            parents = self._parents.find(read)
             may_complete = self._lists_all() and not read.failed
             read.complete &= may_complete
             if self._scale is None:
