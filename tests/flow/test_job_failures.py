@@ -174,6 +174,33 @@ def test_every_run_ends_with_status_3_while_a_dead_letter_of_its_jobs_is_open(si
     site.command("run", "--once")
 
 
+def test_data_that_no_mapping_keeps_up_to_date_is_shown_and_gives_status_3(site):
+    site.producer("notes", ARTICLES.replace("articles.jsonl", "notes.jsonl"))
+    site.consumer("notes", "map: {notes: {node: Note}}")
+    site.load([article(1)], "notes")
+    (site.folder / "consumers/notes.yaml").unlink()
+    site.news().records([article(1)])
+
+    assert "graphfeed prune" in site.command("run", "--once", status=3).stderr
+    assert "graphfeed prune" in status_of(site, "consumers", "news")["problems"][0]
+
+
+def test_a_replay_fails_when_its_topic_is_deleted(site):
+    site.news().load([article(1)])
+    deleting = """
+        from graphfeed.consumers.feeds import Feed
+        start = Feed.__init__
+        def start_after_the_loss(feed, loader, starts):
+            for deleted in loader.cluster.admin.delete_topics([loader.project.topic("articles")]).values():
+                deleted.result()
+            start(feed, loader, starts)
+        Feed.__init__ = start_after_the_loss
+    """
+    run = site.start("replay", code=deleting)
+    assert run.wait(40) == 1
+    assert "a topic was deleted" in run.output()
+
+
 def test_a_redrive_grants_nothing_that_a_waiting_message_revokes(site):
     site.sandbox.query("CREATE CONSTRAINT titles FOR (a:Article) REQUIRE a.title IS UNIQUE")
     site.news().load([article(1)])
@@ -205,3 +232,29 @@ def test_a_consumer_goes_on_when_its_dead_letter_topic_is_lost_or_holds_junk(sit
     assert "cannot be read" in site.command("dlq", "list").stdout
     assert site.command("dlq", "clear").stdout == "2 cleared\n"
     assert run.poll() is None
+
+
+def test_a_cleared_record_is_loaded_once_the_definition_accepts_it(site):
+    site.news().load([article(1, year="MMXXIV", readers=["kim"])])
+    site.command("dlq", "clear")
+    site.news(ARTICLES.replace("year: int", "year: string")).load()
+    assert site.edges("CAN_READ") == [("kim", "1")]
+
+
+def test_a_redrive_does_not_accept_a_lower_version(site):
+    site.news().load([article(1, 5, readers=["eve"])])
+    site.load([article(1, 1, readers=["kim"])])
+    site.command("dlq", "redrive", status=3)
+    site.consume()
+    assert site.edges("CAN_READ") == []
+
+    site.command("run", "--once", "--accept-older")
+    assert (site.edges("CAN_READ"), site.letters()) == ([("kim", "1")], [])
+
+
+def test_a_replay_after_the_fix_closes_a_mappings_dead_letter(site):
+    broken_mapping(site, "raise KeyError")
+    site.command("run", "--once", status=3)
+    broken_mapping(site, "pass")
+    site.command("replay")
+    assert (site.column(COUNT), site.letters()) == ([2], [])

@@ -23,6 +23,7 @@ from graphfeed.project.project import Project
 from graphfeed.running.jobs import Job
 from graphfeed.running.launcher import Launcher
 from graphfeed.running.monitor import monitored, store_final_error
+from graphfeed.running.problems import graph_problems
 from graphfeed.running.supervisor import Supervisor, Worker
 from graphfeed.running.tuning import preload
 from graphfeed.tally import Tally
@@ -178,6 +179,7 @@ def _in_this_process(project: Project, workers: list[Worker], stop: threading.Ev
         try:
             with monitored(project, worker.job, stop, worker.current):
                 worker.job.perform(project, stop, worker.current)
+            worker.problems = graph_problems(project, worker.job, stop)
         except Stopped:
             return
         except GraphfeedError as error:
@@ -204,5 +206,8 @@ def _report(workers: list[Worker], began: float) -> int:
         log.warning(
             "%s rejected; see `graphfeed dlq list`", "1 record was" if rejected == 1 else f"{rejected:,} records were"
         )
+    problems = dict.fromkeys(problem for worker in workers for problem in worker.problems)
+    for problem in problems:
+        log.warning("%s", problem)
     failed = max((worker.error.exit_status for worker in workers if worker.error), default=0)
-    return failed or REJECTED * bool(rejected)
+    return failed or (REJECTED if rejected or problems else 0)

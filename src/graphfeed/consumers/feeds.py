@@ -8,12 +8,13 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from graphfeed.consumers.backlog import BATCH_MESSAGES, Backlog
 from graphfeed.consumers.loader import Loader
-from graphfeed.errors import GraphfeedError
+from graphfeed.errors import GraphfeedError, Outage
+from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Offsets, Partition, translating
 from graphfeed.kafka.scan import assign, positions
-from graphfeed.kafka.watch import TopicWatch
 
 _COMMIT_SECONDS = 0.1
+_CHECK_SECONDS = 3
 
 
 class Feed:
@@ -24,7 +25,7 @@ class Feed:
         self.loaded: Offsets = dict(starts)
         """How far each partition is known to be loaded."""
         self._cluster = loader.cluster
-        self._watch = loader.wait_out(lambda: TopicWatch(loader.cluster, sorted({topic for topic, _ in starts})))
+        self._topic_ids, self._checked_at = loader.topic_ids, time.monotonic()
         self._kafka = loader.cluster.consumer(group, lasting)
         self._paused = False
         if group is None:
@@ -44,8 +45,13 @@ class Feed:
         return first is not None
 
     def check_topics(self) -> None:
-        """Raises Outage if a topic was deleted, since these offsets mean nothing in its successor. Never blocks."""
-        self._watch.check()
+        """Raises if a topic was deleted, since its offsets could never be reached. It asks Kafka now and then."""
+        if time.monotonic() - self._checked_at > _CHECK_SECONDS:
+            with suppress(Outage):
+                if topics.ids(self._cluster, list(self._topic_ids)) != list(self._topic_ids.values()):
+                    fix = "run `graphfeed run --once` to fill it from the source, then start this again"
+                    raise GraphfeedError(f"a topic was deleted while it was being read; {fix}")
+            self._checked_at = time.monotonic()
 
     def is_spare(self) -> bool:
         """Whether the group has given all its partitions to other members."""
@@ -81,8 +87,11 @@ class Member(Feed):
         self._uncommitted: Offsets = {}
         self._committed_at = 0.0
         self._joined = False
-        topics = sorted({topic for topic, _ in starts})
-        self._kafka.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+        names = sorted({topic for topic, _ in starts})
+        self._kafka.subscribe(names, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+
+    def check_topics(self) -> None:
+        """A member starts again on the new topic, which `TopicWatch` sees to."""
 
     def is_spare(self) -> bool:
         return self._joined and not self.backlog.partitions

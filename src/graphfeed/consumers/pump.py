@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from graphfeed.consumers.backlog import Batch
 from graphfeed.consumers.feeds import Feed
 from graphfeed.consumers.loader import Loaded, Loader
-from graphfeed.errors import Flood, GraphfeedError, Outage, Stopped
+from graphfeed.errors import Flood, Stopped
 from graphfeed.flood import FloodGauge
 from graphfeed.kafka.cluster import Offsets, Partition
 from graphfeed.tally import Tally
@@ -44,7 +44,7 @@ class Pump:
         with loader.writers() as writers:
             try:
                 while not loader.stop.is_set():
-                    self._check_topics(goal)
+                    self._feed.check_topics()
                     arrived = self._fetch()
                     self._finish([future for future in self._writing if future.done()])
                     while self._has_room() and (batch := self._next(arrived)):
@@ -60,15 +60,6 @@ class Pump:
             finally:
                 self._tally.ready = False
         return False
-
-    def _check_topics(self, goal: Callable[[], Offsets | None]) -> None:
-        """A lasting consumer starts again on a new topic. A goal in the lost one can never be reached."""
-        try:
-            self._feed.check_topics()
-        except Outage as lost:
-            if goal() is None:
-                raise
-            raise GraphfeedError(f"{lost}; run `graphfeed run --once` to fill it again from the source") from None
 
     def _finish(self, written: list[Future[Loaded]]) -> None:
         flood = None

@@ -93,6 +93,7 @@ def _consumer(cluster: Cluster, name: str, letters: int, failure: JobError | Non
     try:
         with closing(graphs.connect(project, name, layout)) as graph:
             progress, result.replay_due = graph.progress(), graph.replay_due()
+            result.problems = graph.problems()
     except GraphfeedError as error:
         result.error = str(error)
     else:

@@ -15,6 +15,7 @@ from graphfeed.project.project import Project
 from graphfeed.running.crash import Crash
 from graphfeed.running.jobs import Job
 from graphfeed.running.monitor import monitored
+from graphfeed.running.problems import graph_problems
 from graphfeed.running.tuning import preload
 from graphfeed.tally import Tally
 
@@ -90,6 +91,7 @@ def work(
         previous_error = reporter.begin()
         with monitored(project, job, stop, reporter.tally, previous_error):
             job.perform(project, stop, reporter.tally, reporter.produced.is_set)
+        reporter.send(("problems", graph_problems(project, job, stop)))
     except Stopped:
         pass
     except GraphfeedError as error:

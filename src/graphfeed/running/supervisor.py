@@ -35,6 +35,8 @@ class Worker:
     earlier: Tally = field(default_factory=Tally)
     error: GraphfeedError | None = None
     """What ended its last process. It stays until a later process is ready, or ends well."""
+    problems: list[str] = field(default_factory=list)
+    """Why its graph still differed from the project or the source when it ended."""
     killed: bool = False
     """Its last process was killed, and so could not store its error."""
     restarts: int = 0
@@ -132,6 +134,8 @@ class Supervisor:
                 worker.current, worker.silence = tally, 0.0
                 if tally.ready:
                     worker.has_worked, worker.error = True, None
+            case "problems", problems:
+                worker.problems = problems
             case "end", tally, error:
                 self._ended(worker, tally, error)
 
