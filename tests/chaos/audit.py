@@ -32,11 +32,11 @@ def watch(sandbox, stop, counts):
             gone = highest.keys() - rows.keys()
 
 
-def compare(sandbox, revisions):
+def compare(sandbox, source):
     counts, found = Counter(), defaultdict(list)
     for row in sandbox.query(ALL):
         found[row["id"]].append(row)
-    for id, revision in enumerate(revisions):
+    for id, revision in enumerate(source.revisions):
         truth, rows = record(id, revision), found.pop(id, [])
         counts["doubled"] += len(rows) > 1
         counts["lost"] += [row["revision"] for row in rows[:1]] != ([] if truth["removed"] else [revision])
@@ -50,5 +50,9 @@ def compare(sandbox, revisions):
                 counts["doubled"] += len(row[name]) - len(set(row[name]))
                 counts["stale edges or grants"] += len(set(row[name]) - set(wanted))
     counts["doubled"] += len(found)
+    notes = [row["id"] for row in sandbox.query("MATCH (n:Note) RETURN n.id AS id")]
+    counts["lost"] += len(set(source.notes) - set(notes))
+    counts["doubled"] += len(notes) - len(set(notes))
+    counts["deleted records that stayed"] += len(set(notes) - set(source.notes))
     counts["orphans"] += sandbox.query(ORPHANS)[0]["count"]
     return counts

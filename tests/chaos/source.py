@@ -1,14 +1,17 @@
 """A paged API whose records keep changing, and what the graph must hold for each."""
 
 import json
+import math
 import random
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 HOT = 300
 """Half of all changes go to this many records, which the watcher follows."""
 PAGE = 1000
+NOTES = 2000
 
 PRODUCER = """
 http:
@@ -31,6 +34,17 @@ fields:
   readers: {{many: true}}
 """
 
+NOTES_PRODUCER = """
+http:
+  url: {url}/notes
+records: items
+every: 1s
+key: id
+delete_missing: true
+fields:
+  id: int
+"""
+
 CONSUMER = """
 map:
   articles:
@@ -40,6 +54,8 @@ map:
       - {type: WROTE, from: Author, key: {login: author}}
       - {type: TAGGED, to: Tag, key: {name: tags}}
     access: {users: readers}
+  notes:
+    node: Note
 """
 
 
@@ -64,21 +80,37 @@ class Source(ThreadingHTTPServer):
         self.revisions = [0] * records
         self.log = [(id, 0) for id in range(records)]
         """Every change in order. A change's number in this list is the API's cursor."""
+        self.notes = range(NOTES)
+        """A second list, which is read whole. Its records leave it without a trace, as hard deletes do."""
+        self.pages_left = math.inf
+        """Requests for articles wait while this is 0."""
         self._random = random.Random(seed)
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def write_project(self, site):
+        site.news(PRODUCER.format(url=self.url), CONSUMER)
+        site.producer("notes", NOTES_PRODUCER.format(url=self.url))
 
     def handle_error(self, *_):
         """A killed producer leaves in the middle of a reply."""
 
     def keep_changing(self, stop):
         while not stop.wait(0.1):
+            if self._random.random() < 0.1:
+                self.replace_a_note()
             for _ in range(30):
                 count = len(self.revisions)
                 id = self._random.randrange(min(HOT, count) if self._random.random() < 0.5 else count)
                 self.revisions[id] += 1
                 self.log.append((id, self.revisions[id]))
 
+    def replace_a_note(self):
+        self.notes = range(self.notes.start + 1, self.notes.stop + 1)
+
     def page(self, start):
+        while self.pages_left <= 0:
+            time.sleep(0.05)
+        self.pages_left -= 1
         items, end = [], len(self.log)
         while start < end and len(items) < PAGE:
             id, revision = self.log[start]
@@ -91,7 +123,11 @@ class Source(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         query = dict(parse_qsl(urlsplit(self.path).query))
-        body = json.dumps(self.server.page(max(int(query.get("after") or query.get("since") or 0), 0))).encode()
+        if self.path.startswith("/notes"):
+            reply = {"items": [{"id": id} for id in self.server.notes]}
+        else:
+            reply = self.server.page(max(int(query.get("after") or query.get("since") or 0), 0))
+        body = json.dumps(reply).encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
