@@ -28,7 +28,7 @@ from graphfeed.producers.schemas import TopicSchemas
 from graphfeed.producers.source import Batch, Position, Read, Source
 from graphfeed.producers.stalls import StallCheck
 from graphfeed.project.producer import Producer
-from graphfeed.tally import Tally
+from graphfeed.tally import OUTCOMES, Tally
 
 _SAVE_SECONDS = 30
 _TOPIC_CHECK_SECONDS = 2
@@ -313,9 +313,9 @@ class Session:
     def _publish_counts(self, but: str = "") -> None:
         counts = self._differ.counts
         counts["rejected"], self._rejects.count = self._rejects.count, 0
-        for outcome in counts.keys() - {but}:
-            if number := counts.pop(outcome):
-                self._tally.counts[outcome] += number
+        for name in ("read", *OUTCOMES, "absent", "unknown"):
+            if name != but and counts[name]:
+                self._tally.counts[name] += counts.pop(name)
 
     def _save(self) -> None:
         self._publish_counts()
