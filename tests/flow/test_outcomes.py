@@ -35,4 +35,6 @@ def test_each_row_has_one_outcome_and_each_key_ends_as_the_model_says(site):
             elif key in expected:
                 expected[key] = Event.DELETE, loaded[key]
         assert {key: (each.event, each.version) for key, each in envelopes(site)} == expected
-        assert {letter.key for letter in site.letters()} == {key for key in expected if Event.REJECT is expected[key][0]}
+        assert {letter.key for letter in site.letters()} == {
+            key for key in expected if Event.REJECT is expected[key][0]
+        }
