@@ -41,6 +41,14 @@ def test_no_credential_goes_to_another_origin(bench, by):
     assert "secret" not in repr(other.asked)
 
 
+def test_a_list_that_goes_on_without_credentials_deletes_nothing(bench):
+    other = bench.serve(lambda asked: [{"id": 2}] if "authorization" in asked.headers else [])
+    server = bench.serve(lambda _: Answer([{"id": 1}], headers={"Link": f"<{other.url}/issues?page=2>; rel=next"}))
+    http, deletes = {"paginate": "link_header", "auth": {"bearer": "t"}}, {"delete_missing": True}
+    assert "list it in `trust`" in attempt(bench.source(f"{server.url}/issues", deletes, **http)).error
+    assert poll(bench.source(f"{server.url}/issues", deletes, trust=other.url, **http)).ids == [1, 2]
+
+
 def test_a_trusted_origin_gets_the_credentials(bench):
     other = bench.serve(lambda _: [])
     server = bench.serve(lambda _: Answer(status=302, headers={"Location": other.url}))

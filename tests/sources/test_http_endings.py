@@ -160,6 +160,11 @@ def test_a_streamed_reply_is_searched_before_and_after_its_records(bench, record
     assert ("only a first page" in result.error, result.position) == (True, None)
 
 
+def test_a_dump_of_several_yaml_documents_is_read(bench):
+    server = bench.serve(lambda _: "items: [{id: 1}]\n---\nitems: [{id: 2}]\n")
+    assert len(poll(bench.source(server.url, ITEMS | {"format": "yaml"})).ids) == 2
+
+
 def test_without_paginate_an_empty_first_page_is_no_empty_list(bench):
     server = bench.serve(lambda _: {"items": [], "has_more": True})
     assert "only a first page" in attempt(bench.source(server.url, ITEMS)).error

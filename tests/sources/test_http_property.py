@@ -37,6 +37,7 @@ class Server:
         self.ending = chance.choice(["clean", "clean", "repeats its last link", "links to an empty page"])
         # From here on, the server forgets its links and tokens. Its flag or total still tells the truth.
         self.forgets_at = chance.choice([None, None, chance.randrange(60)]) if self.signs & {"flag", "total"} else None
+        self.has_answered = self.refused_first_page = False
         self.visible = [number for number in range(self.count) if number not in self.hidden]
 
     @property
@@ -47,7 +48,10 @@ class Server:
 
     def __call__(self, asked):
         if self.random.random() < self.failing:
-            return self.random.choice([Answer(status=500), Answer(status=503), Answer(status=404), "{"])
+            status = self.random.choice([500, 503, 404, 200])
+            self.refused_first_page = status == 404 and not self.has_answered
+            return Answer("{", status)
+        self.has_answered = True
         query = asked.query
         start = int(query.get("token") or query.get("offset") or (int(query.get("page", 1)) - 1) * self.size)
         end = start + self.size
@@ -77,7 +81,9 @@ def test_a_read_gives_every_visible_row_or_fails(bench, monkeypatch, way):
     for seed in SEEDS:
         server.answer = api = Server(seed, way)
         result = attempt(source)
-        if result.error is None and not (result.rows == [] and result.read.ignored):
+        if api.refused_first_page:
+            continue  # That status is in `ignore`, which deletes nothing either.
+        if result.error is None:
             assert (result.ids, result.complete) == (api.visible, True), f"seed {seed}"
             whole += 1
         elif api.is_sound and WAYS[way]:

@@ -40,6 +40,10 @@ class Credentials:
             check_header(name, value, "http", "auth")
         self.tokens = Tokens(auth.oauth2, fetch, stop) if auth.oauth2 and auth.oauth2.client_id else None
 
+    @property
+    def exist(self) -> bool:
+        return bool(self._headers or self._query or self.tokens)
+
     def sign(self, call: Call, token: str | None) -> Call:
         headers = dict(call.headers) | self._headers | ({"authorization": f"Bearer {token}"} if token else {})
         return replace(call, url=with_query(call.url, self._query, replacing=True), headers=tuple(headers.items()))

@@ -49,6 +49,9 @@ class Client:
     def trusts(self, url: str) -> bool:
         return origin(url) in self._home
 
+    def withholds_credentials(self, url: str) -> bool:
+        return self._credentials.exist and not self.trusts(url)
+
     def fetch(
         self,
         call: Call,

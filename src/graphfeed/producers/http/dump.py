@@ -107,7 +107,7 @@ class Dump:
     def _inspect(self, reply: Reply, format: Format, body: _Ends, start: Any, count: int) -> tuple[list[Any], Seen]:
         """Look at the reply as a page. Of a large one, only what stands before and after the records is parsed."""
         inspector, place = self._inspector, self._place
-        if body.is_whole and (inspector.keys or inspector.steps):
+        if body.is_whole and (inspector.steps or (inspector.keys and self._formats.name == "json")):
             return inspector.read(reply, format.parse(body.head, place), place)
         document: Document | None = None
         if inspector.steps:

@@ -84,7 +84,7 @@ class Lister:
         self._key = itemgetter(*map(names.index, producer.key))
         self._identity = itemgetter(*map(names.index, [*producer.key, *rising]))
         self._page_sizes = set(size_params(http).values())
-        self._warned = False
+        self._deletes, self._warned = producer.delete_missing, False
 
     def batches(self, job: Job, low: Mark | None, high: Mark | None, progress: Progress) -> Iterator[Batch]:
         scale, http = self._scale, self._http
@@ -106,6 +106,9 @@ class Lister:
         repeats, filled = Repeats(), 0
         passed: list[_Passed] = []
         for page in self._endpoint.pages(values, job.parent.labels, patient=job.patient):
+            if page.anonymous and self._deletes:
+                cause = "this origin is sent no credentials, so the page may lack records, which would be deleted"
+                raise SourceError(f"{page.place}: {cause}; if it is the same API, list it in `trust`")
             batch = self._format.batch(page.records, f"{page.place} #")
             if not repeats.is_new(page, _digest(list(map(self._identity, batch.rows)))):
                 continue

@@ -28,6 +28,8 @@ class Page:
     """The status, if it is one of `ignore`. Then the page says nothing of what exists."""
     slippery: bool = False
     """The page after this one is found by counting records."""
+    anonymous: bool = False
+    """A link led to the first page's path on another origin, so the same list was asked for without credentials."""
     offsets: range = range(0)
     """Under offset paging: the places in the server's list that the page is known to span."""
 
@@ -50,6 +52,10 @@ class Repeats:
             return False
         cure = "check that `paginate` names a parameter that it knows"
         raise SourceError(f"{page.place}: the server sent this page before; {cure}")
+
+
+def _is_same_path(first: Call, later: Call) -> bool:
+    return urlsplit(first.url).path == urlsplit(later.url).path
 
 
 class Endpoint:
@@ -101,6 +107,7 @@ class Endpoint:
             place = f"{template.place_of(call.url, first.url, values, labels)} page {step.pages + 1}"
             try:
                 page = self.fetch(call, place, patient=patient)
+                page.anonymous = _is_same_path(first, call) and self._client.withholds_credentials(call.url)
             except Refused as refused:
                 if step.promised or refused.status not in self._end_statuses:
                     raise self._on_a_later_page(refused, first, call) from None
@@ -179,8 +186,8 @@ class Endpoint:
             cause = "the next link lacks the start of the first page's path"
         else:
             if refused.status in (400, 404, 410, 416, 422):
-                is_moved = urlsplit(call.url).path != urlsplit(first.url).path
-                refused.cure = "check `paginate`" + (", since the next page has another path" if is_moved else "")
+                moved = "" if _is_same_path(first, call) else ", since the next page has another path"
+                refused.cure = f"check `paginate`{moved}"
             return refused
         refused.cure = f"{cause}, so add `{as_yaml(refused.setting)[1:-1]}` to `paginate`"
         return refused
