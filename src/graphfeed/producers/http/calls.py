@@ -40,7 +40,7 @@ class Refused(SourceError):
     """The server answered with a status that trying again will not change. A caller that knows more sets `cure`."""
 
     def __init__(self, place: str, status: int, cause: str, cure: str) -> None:
-        super().__init__()
+        super().__init__(place, status, cause, cure)  # A worker sends its error to the supervisor by pickle.
         self.place, self.status, self.cause, self.cure = place, status, cause, cure
         self.setting: dict[str, Any] = {}
         """What to add to `paginate`, if that is the likely cure."""

@@ -13,6 +13,7 @@ import xxhash
 
 from graphfeed.errors import SourceError
 from graphfeed.producers.formats.base import Format
+from graphfeed.producers.formats.sizes import cut_by_bytes
 from graphfeed.producers.http.breaker import Breaker
 from graphfeed.producers.http.calls import Call, Unsendable
 from graphfeed.producers.http.children import Children
@@ -27,7 +28,6 @@ from graphfeed.project.producer import Producer
 log = logging.getLogger(__name__)
 
 _WALKS = 3
-_BATCH_ROWS = 2000
 
 
 @dataclass(slots=True)
@@ -197,10 +197,9 @@ class Lister:
         mark = self._scale.highest(batch.rows) if self._scale else None
         if mark and (progress.highest is None or mark.value > progress.highest.value):
             progress.highest = mark
-        for start in range(0, len(batch.rows), _BATCH_ROWS):
-            end = start + _BATCH_ROWS
-            broken = {index - start: why for index, why in batch.broken.items() if start <= index < end}
-            yield Batch(batch.rows[start:end], batch.origin, batch.marks[start:end], broken, parent=job.key)
+        batch.parent = job.key
+        if batch.rows:
+            yield from cut_by_bytes(batch)
 
     def _with_children(self, records: list[Any], bare: Batch, job: Job, progress: Progress) -> Batch:
         """A record whose children cannot be fetched is broken: they may be its readers, so it must be closed."""
