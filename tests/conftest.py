@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import Site
+from tests.support import DELETING, NEWS, TEAMS, Site
 
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -29,3 +29,19 @@ def site(tmp_path, sandbox, monkeypatch):
     monkeypatch.setattr("graphfeed.producers.files.QUIET_SECONDS", 0)
     with closing(Site(tmp_path, sandbox)) as made:
         yield made
+
+
+@pytest.fixture
+def named(site, monkeypatch):
+    """Makes project folders that keep the name in their graphfeed.yaml."""
+    monkeypatch.delenv("GRAPHFEED_NAME")
+
+    def make(name, consumer=NEWS, folder=None, settings=""):
+        made = Site(site.folder / (folder or name), site.sandbox)
+        made.name = f"{site.sandbox.name}-{name}"
+        made.write("graphfeed.yaml", f"name: {made.name}\npartitions: 1\n{settings}")
+        made.producer("teams", TEAMS)
+        return made.news(DELETING, consumer)
+
+    yield make
+    site.delete_topics(f"{site.sandbox.name}-")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -45,6 +46,11 @@ map:
       - {type: TAGGED, to: Tag, key: {name: tags}}
     access: {users: readers, teams: team, public: open}
 """
+
+TEAMS = "file: teams.jsonl\nkey: name\nfields: {name: string, members: {many: true}}"
+MEMBERS = "  teams: {node: Team, edges: [{type: MEMBER_OF, from: User, key: {login: members}}]}\n"
+PAGES = NEWS.replace("Article", "Page")
+DELETING = ARTICLES + "delete_missing: true\n"
 
 
 def article(id, version=1, **fields):
@@ -118,6 +124,13 @@ class Site:
         ends = "[n IN [a, b] | coalesce(n.id, n.login, n.name)]"
         return list(map(tuple, self.column(f"MATCH (a)-[:{kind}]->(b) RETURN {ends}")))
 
+    def delete_topics(self, prefix=None):
+        """Delete the project's topics, or all whose names start with `prefix`."""
+        admin, prefix = Cluster(self.project).admin, prefix or f"{self.project.name}."
+        names = [name for name in admin.list_topics(timeout=20).topics if name.startswith(prefix)]
+        for future in admin.delete_topics(names).values() if names else ():
+            future.result()
+
     def letters(self):
         project = self.project
         return list(open_letters(Cluster(project), project.producers, project.consumers).values())
@@ -148,3 +161,24 @@ class Site:
     def _line(self, arguments, code=None):
         main = "\nfrom graphfeed.cli.main import main\nraise SystemExit(main())"
         return [sys.executable, *(["-c", dedent(code) + main] if code else ["-m", "graphfeed"]), *map(str, arguments)]
+
+
+def found(site, text, login=None):
+    """The properties of what `graphfeed search` gives a user, sorted by label and key."""
+    lines = site.command("search", text, "--json", *(["--as", login] if login else [])).stdout.splitlines()
+    return sorted((json.loads(line)["properties"] for line in lines), key=lambda each: json.dumps(each, sort_keys=True))
+
+
+def run(site, records=None, admins=None):
+    """Run a project under the name in its own graphfeed.yaml."""
+    if records is not None:
+        site.records(records)
+    if admins is not None:
+        site.records([{"name": "admins", "members": admins}], "teams")
+    return site.sandbox.run(Project.load(site.folder))
+
+
+def by_the_manual(site, login):
+    """The articles that the condition in docs/access.md lets a user read."""
+    statement = re.search(r"```cypher\n(.*?)```", (ROOT / "docs/access.md").read_text(), re.DOTALL)[1]
+    return site.column(statement.replace("Document", "Article"), login=login)

@@ -139,12 +139,12 @@ def test_access_closes_earlier_loads_at_once_and_opens_only_after_a_replay(offli
 def test_what_an_earlier_mapping_left_is_found_and_taken_back(offline, people, workspace):
     people.load(article(1, author="ann", author_name="Ann"))
     people.load({"login": "kim"}, {"login": "lee", "removed": True}, producer="people")
-    graph = Feeder(offline.news(consumer=CONSUMER.replace(", set: {name: author_name}", "")), workspace).graph
+    feeder = Feeder(offline.news(consumer=CONSUMER.replace(", set: {name: author_name}", "")), workspace)
+    graph = feeder.graph
 
     (owner,) = [shape for shape in graph.outdated() if isinstance(shape, Owner)]
     assert [key for keys in graph.records(owner) for key in keys] == ["kim", "lee"]
-    (gift,) = [shape for shape in graph.outdated() if isinstance(shape, GiftShape)]
-    graph.take_back(gift.kind, {"name"})
+    feeder.load(article(1, author="ann", author_name="Ann"))
     assert workspace.content("Author", "ann") == {"login": "ann"}
 
 

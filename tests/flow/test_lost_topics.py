@@ -1,108 +1,64 @@
-"""A producer notices that one of its topics was lost, and fills it again."""
+"""The graph converges on a topic that was deleted and made again."""
 
-import os
-import shutil
+import json
+
+from tests.support import DELETING, article, wait_for
+
+TITLES = "MATCH (a:Article) RETURN [a.id, a.title]"
+A_DAY_AHEAD = """
 import time
-
-import pytest
-
-from graphfeed.errors import SourceError
-from graphfeed.kafka import topics
-from graphfeed.kafka.cluster import Cluster
-from graphfeed.kafka.state import ProducerState, read_state
-from tests.flow.test_producing import LISTING, articles, envelopes, keys_on_the_topic
-from tests.support import ARTICLES, article, wait_for
-
-DAY = 24 * 3600 * 10**9
+real = time.time_ns
+time.time_ns = lambda: real() + 86_400 * 10**9
+"""
 
 
-def lose(site, *suffixes):
-    cluster, names = Cluster(site.project), [f"{site.project.name}.{suffix}" for suffix in suffixes]
-    before = [cluster.layout(name) for name in names]
-    for future in cluster.admin.delete_topics(names).values():
-        future.result()
-    wait_for(lambda: all(cluster.layout(name) != old for name, old in zip(names, before, strict=True)))
+def test_edits_and_deletes_arrive_after_a_run_whose_clock_was_ahead(site):
+    site.news(DELETING).records([article(number, readers=["eve"]) for number in (1, 2, 3)])
+    assert site.start("produce", "--once", code=A_DAY_AHEAD).wait(60) == 0
+    site.consume()
+    site.delete_topics()
+    site.records([article(1, title="Edited"), article(3, readers=["eve"])])
+
+    site.command("run", "--once")
+    assert site.column(TITLES) == [["1", "Edited"], ["3", "Title 3"]]
+    assert site.edges("CAN_READ") == [("eve", "3")]
+    site.command("verify")
 
 
-def stored(site):
-    cluster = Cluster(site.project)
-    topics.ensure(cluster, [])
-    return read_state(cluster)
+def test_a_running_consumer_notices_the_new_topic(site):
+    site.news(DELETING).load([article(1), article(2)])
+    consumer = site.start("consume")
+    wait_for(lambda: json.loads(site.command("status", "--json").stdout)["consumers"][0]["members"])
+    site.delete_topics()
+    site.produce([article(1, title="Edited")])
+
+    wait_for(lambda: site.column(TITLES) == [["1", "Edited"]])
+    assert consumer.poll() is None
 
 
-def state(site):
-    return stored(site).producers.get("articles", ProducerState())
+def test_nothing_is_deleted_until_the_source_has_been_read_in_full(site):
+    site.news(DELETING).load([article(1), article(2)])
+    site.delete_topics()
+    assert "was lost" in site.command("consume", "--once", status=1).stderr
+    assert len(site.column(TITLES)) == 2
 
 
-def test_a_new_topic_is_whole_only_after_a_clean_read(site):
-    site.news(LISTING).produce(articles(range(3)))
-    assert state(site).whole
-    lose(site, "articles")
-    (site.folder / "articles.jsonl").unlink()
-    with pytest.raises(SourceError):
-        site.produce()
-    assert not state(site).whole
-    site.produce([])
-    assert not state(site).whole
-    site.produce(articles(range(2)))
-    assert state(site).whole
+def test_records_that_the_producer_would_not_delete_become_dead_letters(site):
+    site.news().load([article(number, readers=["eve"]) for number in (1, 2, 3)])
+    site.delete_topics()
+    assert site.load([article(1, readers=["eve"])])["rejected"] == 2
+    assert (len(site.column(TITLES)), site.edges("CAN_READ")) == (3, [("eve", "1")])
+
+    site.load([article(2, readers=["eve"])])
+    assert site.edges("CAN_READ") == [("eve", "1"), ("eve", "2")]
+    assert [letter.key for letter in site.letters()] == ["3"]
 
 
-def test_a_running_producer_fills_its_lost_topic_again(site):
-    site.news(LISTING).records(articles(range(3)))
-    process = site.start("produce")
-    wait_for(lambda: len(keys_on_the_topic(site)) == 3)
-    lose(site, "articles")
-    wait_for(lambda: len(keys_on_the_topic(site)) == 3, 45)
-    assert "was deleted" in process.output()
+def test_the_delete_guard_holds_for_a_new_topic(site):
+    site.news(DELETING).load([article(number, open=True) for number in range(30)])
+    site.delete_topics()
+    site.load([article(0, open=True)])
+    assert (len(site.column(TITLES)), site.column("MATCH (a {_public: true}) RETURN a.id")) == (30, ["0"])
 
-
-def test_a_running_producer_stores_its_schema_in_a_new_state_topic(site):
-    site.news().records(articles(range(3)))
-    site.start("produce")
-    wait_for(lambda: stored(site).schemas)
-    lose(site, "_state")
-    wait_for(lambda: stored(site).schemas and state(site).whole, 45)
-
-
-@pytest.mark.parametrize("new_machine", [False, True])
-def test_after_a_lost_state_topic_all_messages_can_be_read_and_stamps_keep_rising(site, monkeypatch, new_machine):
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "time_ns", lambda now=time.time_ns: now() + DAY)
-        site.news().produce([article(1)])
-    if new_machine:
-        shutil.rmtree(os.environ["GRAPHFEED_LEDGERS"])
-    else:
-        site.news(ARTICLES + "  added: string\n").produce([article(2)])
-    schemas = stored(site).schemas
-    lose(site, "_state")
-
-    assert site.produce(full=True)["sent"] == 0
-    assert stored(site).schemas == schemas
-    assert site.consume()["rejected"] == 0
-    site.load([article(1, 2, title="Later")])
-    assert site.column("MATCH (a:Article {id: '1'}) RETURN a.title") == ["Later"]
-
-
-def test_a_consumer_that_comes_before_the_producer_reads_on_after_a_lost_state_topic(site):
-    site.news().produce([article(1)])
-    lose(site, "_state")
-    assert site.consume()["created"] == 1
-
-
-def test_stamps_keep_rising_when_all_topics_are_lost_after_a_clock_that_was_ahead(site, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "time_ns", lambda now=time.time_ns: now() + DAY)
-        site.news().produce([article(1)])
-    stamp = state(site).stamp
-    lose(site, "articles", "_state", "_dead-letters")
-    site.produce()
-    assert envelopes(site)[0][1].stamp > stamp
-
-
-def test_lost_dead_letters_are_opened_again(site):
-    site.news().produce([article(1, year="bad"), article(" "), article(2)])
-    lose(site, "_dead-letters")
-    site.produce()
-    assert len(site.letters()) == 2
-    assert site.produce(full=True)["rejected"] == 0
+    site.command("verify", "--repair", "--allow-deletes")
+    assert site.column(TITLES) == [["0", "Title 0"]]

@@ -16,6 +16,7 @@ FIELDS = {"version": "int", "open": "bool"} | dict.fromkeys(TEXTS, "string") | {
 CONTRACT = {"key": "id", "version": "version", "fields": FIELDS}
 API, FILE = CONTRACT | {"http": {"url": "unused"}}, CONTRACT | {"file": "unused"}
 
+OWN_NAME = {"GRAPHFEED_NAME": ""}
 ACCESS = {"users": "readers", "teams": "team", "public": "open"}
 WROTE = {"type": "WROTE", "from": "Author", "key": {"login": "author"}, "set": {"name": "author_name"}}
 MEMBERS = {
@@ -73,13 +74,15 @@ def news_project(graph, tag_type, variables=None, teams=True):
     }
     mappings = {"articles": mapping, "dump": mapping} | ({"teams": MEMBERS} if teams else {})
     producers = {"articles": API, "dump": FILE, "teams": API}
-    return Project("model", producers, {"news": {"graph": graph, "map": mappings}}, variables=variables)
+    consumers = {"news": {"graph": graph, "map": mappings}}
+    return Project("model", producers, consumers, variables=OWN_NAME | (variables or {}))
 
 
 def wiki_project():
     """Another project in the same graph. It has teams of the same names, and gives names to the same authors."""
     pages = {"node": "Page", "set": ["title"], "search": ["title"], "edges": [WROTE], "access": ACCESS}
-    return Project("wiki", {"pages": API, "groups": API}, {"news": {"map": {"pages": pages, "groups": MEMBERS}}})
+    consumers = {"news": {"map": {"pages": pages, "groups": MEMBERS}}}
+    return Project("wiki", {"pages": API, "groups": API}, consumers, variables=OWN_NAME)
 
 
 class Convergence(RuleBasedStateMachine):
