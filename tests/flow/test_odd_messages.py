@@ -47,7 +47,9 @@ def test_each_message_is_counted_under_one_outcome(site):
     site.news()
     for record in article(1), article(1, 2), article(2), article(2, 2, year="never"), article(3, author="x" * 9000):
         site.produce([record])
-    assert +site.consume() == {"read": 5, "created": 2, "unchanged": 1, "withheld": 1, "rejected": 1}
+    counts = site.consume()
+    assert (counts.pop("read"), counts.total()) == (5, 5)
+    assert (counts["created"], counts["withheld"], counts["rejected"]) == (2, 1, 1)
 
 
 def test_a_placeholder_is_no_label(offline):

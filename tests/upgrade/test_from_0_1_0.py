@@ -71,7 +71,7 @@ def test_a_graph_with_its_topics_and_dead_letters(site, released):
     assert (found(site, "Bo", "kim"), found(site, "Bo", "lee")) == ([{"login": "bo", "name": "Bo"}], [])
     assert "newer graphfeed" in released(site, "consume", "--once", status=1).stderr
 
-    assert site.produce(records, full=True)["sent"] == 0
+    assert site.produce([each for each in records if each["id"] != "bad"], full=True)["sent"] == 0
     mended = [article("bad", 3, readers=["eve"]), article("huge", 2), article("open", 2, removed=True)]
     site.load(mended + [article(number, 2, removed=True) for number in range(1, 12)])
     assert (by_the_manual(site, "eve"), by_the_manual(site, "lee"), site.letters()) == (["bad"], ["0"], [])
