@@ -1,4 +1,4 @@
-"""A CSV that is cut short, or has a row of totals, leads to no wrong grant and no wrong delete."""
+"""A file that is cut short, or has a row of totals, leads to no wrong grant and no wrong delete."""
 
 import os
 import shutil
@@ -37,6 +37,14 @@ def test_a_stalled_copy_grants_nothing_and_deletes_nothing_until_it_is_confirmed
 
     counts = site.produce(allow_deletes=True)
     assert (counts["sent"], counts["deleted"], state(site).error) == (1, 3 * (producer == DELETING), None)
+
+
+def test_a_stalled_copy_of_a_yaml_file_is_refused_too(site):
+    text = "".join(f"- id: r{n}\n  reader: kimberly\n" for n in range(5))
+    produce(site.news(DELETING.replace("csv", "yml"), CONSUMER), text, "a.yml")
+    with pytest.raises(SourceError, match=r"a\.yml #4: the file stops in the middle of a line"):
+        produce(site, text.partition("berly\n- id: r4")[0], "a.yml")
+    assert +produce(site, text.rstrip(), "a.yml") == {"read": 5, "unchanged": 5}
 
 
 def test_a_stalled_copy_under_a_new_name_is_refused_and_loads_once_it_is_whole(site):

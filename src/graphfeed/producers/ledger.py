@@ -69,7 +69,7 @@ class Sent(NamedTuple):
 
 
 class FileEnd(NamedTuple):
-    """How a CSV ended when it was last read whole."""
+    """How a file ended when it was last read whole."""
 
     name: str
     read: int

@@ -96,8 +96,9 @@ class Session:
         self.outbox.send(Parcel(), state)
         self._files = CacheFiles(self._cluster, self._topic, self._held)
         earlier_stamp = self._files.remove_obsolete()
-        is_csv = bool(producer.file or producer.http) and formats.name_of(producer) == "csv"
-        self._ledger = self._held.enter_context(closing(Ledger(self._files.ledger, tracks_files=is_csv)))
+        # In the other formats, a line that is cut short does not parse.
+        can_stall = bool(producer.file or producer.http) and formats.name_of(producer) in ("csv", "yaml")
+        self._ledger = self._held.enter_context(closing(Ledger(self._files.ledger, tracks_files=can_stall)))
         stamp = self._ledger.catch_up(self._cluster, self._topic, state.stamp if self._stamp_is_known else None)
         self._saved, self._read = (stamp, time.monotonic()), Read(iter(()))
         state.stamp = max(state.stamp, stamp, earlier_stamp)

@@ -1,4 +1,4 @@
-"""Tells a CSV whose copy has stalled in the middle of a line from one that merely lacks its last line break."""
+"""Tells a CSV or YAML file whose copy has stalled in mid-line from one that merely lacks its last line break."""
 
 from dataclasses import replace
 from pathlib import Path
