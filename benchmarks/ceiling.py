@@ -57,9 +57,8 @@ def ceiling(driver, shape, suffix, records, writers):
     lines = [f"UNWIND $rows AS r CREATE (n:{shape.label}{suffix} {{id: r.id}}) SET {script.assignments(shape)} WITH *"]
     for link, gifts in shared.items():
         node = f"(m:{label_of(link, suffix)} {{{link.key}: r[0]{f', {link.gift[0]}: r[1]' if link.gift else ''}}})"
-        verb = "MERGE" if link.label == "Team" else "CREATE"
         ids = dict(
-            zip(gifts, write(f"UNWIND $rows AS r {verb} {node} RETURN collect(id(m))", [*gifts.items()]), strict=True)
+            zip(gifts, write(f"UNWIND $rows AS r CREATE {node} RETURN collect(id(m))", [*gifts.items()]), strict=True)
         )
         for row, keys in zip(rows, ends[link], strict=True):
             row[link.type] = [ids[key] for key in keys]

@@ -155,5 +155,5 @@ SHAPES = {
 
 
 def label_of(link, suffix):
-    """Teams belong to access, so all runs share that label."""
-    return link.label if link.label == "Team" else link.label + suffix
+    """The script and the ceiling give their teams a label of their own, as graphfeed keeps each project's apart."""
+    return link.label + suffix

@@ -4,7 +4,7 @@ import pytest
 
 from graphfeed.errors import BadRecord, GraphfeedError
 from graphfeed.graph.curiosity.names import NOBODY
-from graphfeed.graph.shapes import GiftShape, Owner
+from graphfeed.graph.shapes import Owner
 from tests.curiosity.feeding import CONSUMER, PEOPLE, WITH_PEOPLE, Feeder
 from tests.curiosity.standin import READINGS, Workspace, uid_of
 from tests.support import article

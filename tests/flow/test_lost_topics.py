@@ -39,7 +39,7 @@ def test_a_running_consumer_notices_the_new_topic(site):
 def test_nothing_is_deleted_until_the_source_has_been_read_in_full(site):
     site.news(DELETING).load([article(1), article(2)])
     site.delete_topics()
-    assert "was lost" in site.command("consume", "--once", status=1).stderr
+    assert "was lost" in site.command("consume", "--once", status=3).stderr
     assert len(site.column(TITLES)) == 2
 
 

@@ -92,7 +92,7 @@ def test_a_renamed_producers_records_close_at_once_and_go_with_prune(site):
     site.consumer("news", NEWS.replace("articles:", "stories:"))
     site.records([article(1, 2, readers=["kim"])])
 
-    assert "graphfeed prune" in site.command("run", "--once", status=1).stderr
+    assert "graphfeed prune" in site.command("run", "--once", status=3).stderr
     assert (by_the_manual(site, "eve"), by_the_manual(site, "kim")) == ([], ["1"])
     site.command("prune", "--yes")
     assert site.column("MATCH (a:Article) RETURN a.id") == ["1"]
@@ -105,7 +105,7 @@ def test_a_removed_consumer_is_reported_and_pruned_and_a_renamed_one_keeps_its_r
     (site.folder / "consumers/pages.yaml").unlink()
     (site.folder / "consumers/news.yaml").rename(site.folder / "consumers/stories.yaml")
 
-    assert "Page records" in site.command("consume", "--once", status=1).stderr
+    assert "Page records" in site.command("consume", "--once", status=3).stderr
     assert "removed 1 record" in site.command("prune", "--yes").stdout
     assert site.column("MATCH (n:Article|Page|Tag) RETURN labels(n)[0]") == ["Article", "Tag"]
     assert site.command("prune").stdout == "nothing to prune\n"

@@ -160,3 +160,12 @@ def test_a_table_in_datasette(drafted, tmp_path):
     assert made.producer["key"] == "code"
     assert made.producer["http"]["cursor"]["param"] == "updated__gte"
     assert made.labels == {"Book": 250, "Person": 7}
+
+
+def test_a_preview_names_a_parent_whose_list_failed(bench, offline, cli):
+    url = bench.serve(lambda asked: [{"id": 1}] if asked.path == "/a" else Answer(status=403)).url
+    offline.producer(
+        "items", f"http: {{url: '{url}/{{{{repo}}}}', each: {{repo: [a, b]}}}}\nkey: id\nfields: {{id: int}}"
+    )
+    offline.consumer("items", "map: {items: {node: Item}}")
+    assert "403" in cli("preview", status=1)

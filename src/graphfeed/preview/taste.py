@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from graphfeed.errors import SourceError
 from graphfeed.kafka.envelope import Version, key_reader
 from graphfeed.producers.records import Reading
 from graphfeed.producers.source import Batch
@@ -29,8 +30,11 @@ class Tasted:
 def taste(project: Project, name: str, limit: int) -> list[Tasted]:
     producer = project.producer(name)
     with closing(open_source(project, name, producer, threading.Event())) as source:
-        batches = source.read(None).batches
-        return list(islice((record for batch in batches for record in _typed(batch, producer)), limit))
+        read = source.read(None)
+        records = list(islice((record for batch in read.batches for record in _typed(batch, producer)), limit))
+    if read.failed:
+        raise SourceError("\n".join(read.failed.values()))
+    return records
 
 
 def _typed(batch: Batch, contract: Contract) -> Iterator[Tasted]:
