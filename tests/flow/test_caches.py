@@ -5,7 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tests.flow.test_lost_topics import lose, state
+from tests.flow.test_producer_recovery import lose, state
 from tests.flow.test_producing import LISTING, articles
 from tests.support import ARTICLES, article
 

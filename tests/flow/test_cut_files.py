@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from graphfeed.errors import SourceError
-from tests.flow.test_lost_topics import state
+from tests.flow.test_producer_recovery import state
 
 PRODUCER = "file: '*.csv'\nkey: id\nfields: {id: string, title: string, reader: string}\n"
 DELETING = PRODUCER + "delete_missing: true\n"

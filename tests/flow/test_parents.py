@@ -8,7 +8,7 @@ import pytest
 from graphfeed.errors import SourceError, TooManyDeletes
 from graphfeed.kafka.envelope import Event
 from graphfeed.producers.source import Batch, Read
-from tests.flow.test_lost_topics import state
+from tests.flow.test_producer_recovery import state
 from tests.flow.test_producing import envelopes
 
 LISTS = {}
