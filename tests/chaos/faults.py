@@ -3,10 +3,13 @@
 import math
 import os
 import signal
+import sqlite3
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+
+from neo4j.exceptions import DriverError, Neo4jError
 
 from graphfeed.errors import Outage
 from graphfeed.kafka.cluster import Cluster
@@ -92,35 +95,42 @@ class Faults:
             run.kill()
 
     def damage_cache(self):
-        """Zero the middle page of the largest SQLite file, under the running producer or before its next start."""
-        while not (files := self._caches()):
-            self._fleet.wait(0.5)
-        if self._pick.random() < 0.5:
-            self._fleet.kill(ARTICLES)
-        size, file = max(files)
-        with suppress(FileNotFoundError), file.open("r+b") as cache:
-            cache.seek(size // PAGE_BYTES // 2 * PAGE_BYTES)
-            cache.write(bytes(PAGE_BYTES))
+        """Kill the producer of articles, and zero the middle page of its SQLite file."""
+        self._await(lambda: sum(file.stat().st_size for file in self._caches("*.sqlite*")) > 20 * PAGE_BYTES)
+        self._fleet.kill(ARTICLES)
+        for file in self._caches("*.sqlite"):
+            # Otherwise the write-ahead log has a good copy of the page, and the damage would have no effect.
+            with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(file)) as database:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            with file.open("r+b") as cache:
+                cache.seek(file.stat().st_size // PAGE_BYTES // 2 * PAGE_BYTES)
+                cache.write(bytes(PAGE_BYTES))
 
     def lose_topics(self):
-        """Delete both producers' topics while everything runs. Records go on changing, and one is deleted at once."""
+        """Delete both producers' topics while everything runs. Records go on changing, and a loaded one is deleted."""
         project = self._site.project
         cluster, names = Cluster(project), [project.topic(name) for name in project.producers]
-        while not all(map(cluster.layout, names)):
-            self._fleet.wait(0.5)
+        self._await(lambda: all(map(cluster.layout, names)) and self._is_loaded(self._source.notes[0]))
         for deleted in cluster.admin.delete_topics(names).values():
             deleted.result()
         self._source.replace_a_note()
         self._fleet.wait(3)
 
-    def _caches(self):
-        """The size and path of each SQLite file that has several pages."""
-        found = []
-        for file in Path(os.environ["GRAPHFEED_LEDGERS"]).rglob("*"):
-            with suppress(FileNotFoundError, IsADirectoryError), file.open("rb") as content:
-                if content.read(15) == b"SQLite format 3" and (size := file.stat().st_size) > 2 * PAGE_BYTES:
-                    found.append((size, file))
-        return found
+    def _await(self, condition):
+        def tended():
+            self._fleet.wait(0.3)
+            with suppress(FileNotFoundError):  # A producer may remove a file at any moment.
+                return condition()
+
+        return wait_for(tended, 180)
+
+    def _is_loaded(self, note):
+        with suppress(DriverError, Neo4jError, OSError):
+            return bool(self._site.sandbox.query("MATCH (n:Note {id: $id}), (:Article) RETURN 1 LIMIT 1", id=note))
+        return False
+
+    def _caches(self, ending):
+        return list(Path(os.environ["GRAPHFEED_LEDGERS"]).glob(f"*.articles.{ending}"))
 
     def _members(self):
         with suppress(Outage):
