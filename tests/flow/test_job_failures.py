@@ -258,3 +258,20 @@ def test_a_replay_after_the_fix_closes_a_mappings_dead_letter(site):
     broken_mapping(site, "pass")
     site.command("replay")
     assert (site.column(COUNT), site.letters()) == ([2], [])
+
+
+def test_an_error_class_of_the_project_stops_no_other_job(site):
+    code = """
+        from graphfeed import SourceError
+        class Refused(SourceError):
+            def __init__(self, system, status):
+                super().__init__(f"{system} answered {status}")
+        def read():
+            raise Refused("the shop", 503)
+    """
+    site.write("refusing.py", code)
+    site.producer("notes", "python: refusing:read\nkey: id\nfields: {id: string}")
+    site.consumer("notes", "map: {notes: {node: Note}}")
+    site.news().records([article(1)])
+    assert "the shop answered 503" in site.command("run", "--once", status=1).stderr
+    assert site.column(COUNT) == [1]

@@ -65,6 +65,12 @@ class _Reporter(logging.Handler):
         os._exit(1)
 
 
+def _picklable(error: GraphfeedError) -> GraphfeedError:
+    """The same text under the nearest plain class. The parent could not rebuild one that takes other arguments."""
+    plain = next(kind for kind in type(error).__mro__ if kind.__module__ == GraphfeedError.__module__)
+    return cast(GraphfeedError, plain(str(error)))
+
+
 def work(
     folder: Path,
     variables: Mapping[str, str],
@@ -95,7 +101,7 @@ def work(
     except Stopped:
         pass
     except GraphfeedError as error:
-        failure = error
+        failure = _picklable(error)
     except BaseException as error:
         failure = Crash.of(error)
     reporter.send(("end", reporter.tally, failure))
