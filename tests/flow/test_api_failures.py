@@ -127,3 +127,19 @@ def test_an_empty_page_near_the_end_deletes_only_what_it_hides(site, bench):
     hidden.update(range(85, 90))
     load(site)
     assert site.column(IDS) == sorted(str(number) for number in range(100) if number not in hidden)
+
+
+def test_every_record_closes_when_all_child_requests_fail(site, bench):
+    rows, failing = items(150), []
+
+    def answer(asked):
+        if asked.path == "/":
+            return table(rows, size=50)(asked)
+        return Answer(status=500) if failing else [{"login": "eve"}]
+
+    http = f"url: '{bench.serve(answer).url}', paginate: {{page: page}}, children: {{acl: {{url: '/d/{{{{id}}}}'}}}}"
+    define(site, http, "readers: {path: 'acl[].login', many: true}", "access: {users: readers}")
+    load(site)
+    failing.append(True)
+    load(site)
+    assert (site.column(EVE_READS), len(site.letters())) == ([], 150)

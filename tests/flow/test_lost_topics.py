@@ -19,7 +19,8 @@ def test_edits_and_deletes_arrive_after_a_run_whose_clock_was_ahead(site):
     site.delete_topics()
     site.records([article(1, title="Edited"), article(3, readers=["eve"])])
 
-    site.command("run", "--once")
+    # On another machine, no cache tells the producer how high its stamps were.
+    site.command("run", "--once", GRAPHFEED_LEDGERS=str(site.folder / "other caches"))
     assert site.column(TITLES) == [["1", "Edited"], ["3", "Title 3"]]
     assert site.edges("CAN_READ") == [("eve", "3")]
     site.command("verify")

@@ -57,3 +57,18 @@ def test_a_placeholder_is_no_label(offline):
     refusal = offline.command("check", status=2).stderr
     assert "consumers/news.yaml:4" in refusal
     assert "labels" in refusal
+
+
+def test_a_json_number_stays_a_number_while_its_record_waits(site):
+    producer = "file: items.jsonl\nkey: id\ndecimal_mark: ','\nfields: {id: string, size: float, year: YEAR}"
+    site.producer("items", producer.replace("YEAR", "int"))
+    site.consumer("items", "map: {items: {node: Item, set: [size]}}")
+    twice = '{"id": "twice", "size": 2}\n{"id": "twice", "size": 1.200}\n'
+    site.write("items.jsonl", twice + '{"id": "rejected", "size": 1.200, "year": "soon"}\n')
+    site.load(name="items")
+    site.write("items.jsonl", twice)
+    site.producer(
+        "items", producer.replace("YEAR", "string").replace("year", "when").replace("string}", "{path: year}}")
+    )
+    site.load(name="items")
+    assert site.column("MATCH (n:Item) RETURN [n.id, n.size]") == [["rejected", 1.2], ["twice", 1.2]]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from graphfeed import limits
+from graphfeed import exact_json, limits
 from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.scan import table
@@ -51,6 +51,9 @@ def _fits(values: dict[str, Any]) -> bool:
         return False
 
 
+_read_letter = msgspec.json.Decoder(Letter, float_hook=exact_json.number).decode
+
+
 def letter_id(side: str, name: str, *parts: object) -> str:
     return "/".join(map(str, (side, name, *parts)))
 
@@ -68,7 +71,7 @@ def read_letters(cluster: Cluster, prefix: str = "") -> dict[str, Letter]:
 def _decode(id: str, value: bytes) -> Letter:
     """A damaged letter must not stop the jobs that read letters. It stays open, so that it is seen."""
     try:
-        return msgspec.json.decode(value, type=Letter)
+        return _read_letter(value)
     except (ValueError, msgspec.DecodeError, RecursionError):
         side: Any = id.split("/")[0]
         reason = "this dead letter cannot be read; it is damaged, or a newer graphfeed wrote it"
@@ -77,6 +80,6 @@ def _decode(id: str, value: bytes) -> Letter:
 
 def post(cluster: Cluster, letters: Iterable[tuple[str, Letter | None]]) -> None:
     """Write letters, or close them with None, outside any transaction. Returns only once Kafka has them all."""
-    encoded = [(id, None if letter is None else msgspec.json.encode(letter)) for id, letter in letters]
+    encoded = [(id, None if letter is None else exact_json.encode(letter)) for id, letter in letters]
     if encoded:
         write(cluster, letters_topic(cluster.project.name), encoded)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from graphfeed import limits
+from graphfeed import exact_json, limits
 from graphfeed.producers.formats.text import BATCH_ROWS
 from graphfeed.producers.records import Reading
 from graphfeed.producers.source import Batch
@@ -52,7 +52,7 @@ class Newest:
         keys, unreadable, unusable = reading.keys(batch.rows)
         keyless = unreadable | unusable
         versions = reading.typed(batch).versions
-        cells = zip(keys, versions, batch.marks, map(msgspec.json.encode, batch.rows), strict=True)
+        cells = zip(keys, versions, batch.marks, map(exact_json.encode, batch.rows), strict=True)
         self._db.executemany(
             _KEEP,
             [
@@ -88,7 +88,7 @@ class Newest:
             if is_deleted:
                 deleted.add(len(marks))
             batch.parent, batch.origin, size = parent, origin, size + len(row)
-            batch.rows.append(msgspec.json.decode(row))
+            batch.rows.append(exact_json.decode(row))
             marks.append(mark)
         if marks:
             batch.marks, batch.deleted = marks, frozenset(deleted)

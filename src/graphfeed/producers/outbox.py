@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from confluent_kafka import KafkaException
 
-from graphfeed import limits
+from graphfeed import exact_json, limits
 from graphfeed.kafka.cluster import TIMEOUT, Cluster, Partition, translating
 from graphfeed.kafka.envelope import HEADER
 from graphfeed.kafka.letters import Letter
@@ -144,7 +143,7 @@ class Outbox:
             # To name `headers` would cost half as much again.
             produce(topic, value, key, _ANY_PARTITION, None, None, _NOW, [(HEADER, envelope)])
         for key, letter in parcel.letters.items():
-            produce(letters_topic(self._project), msgspec.json.encode(letter) if letter else None, key)
+            produce(letters_topic(self._project), exact_json.encode(letter) if letter else None, key)
 
     def _run(self) -> None:
         """Whatever gathers during one commit goes into the next. An idle commit shows whether this copy is fenced."""

@@ -21,7 +21,9 @@ _LOGGED = 5
 
 
 class Rejects:
-    def __init__(self, cluster: Cluster, producer: str, reading: Reading) -> None:
+    def __init__(self, cluster: Cluster, producer: str, reading: Reading, has_children: bool = False) -> None:
+        """`has_children` says that a row is broken when one of its child requests has failed."""
+        self._has_children = has_children
         self._cluster, self._producer, self._reading = cluster, producer, reading
         self._gauge = FloodGauge()
         self._fresh: dict[int, Letter] = {}
@@ -35,7 +37,10 @@ class Rejects:
         self._logged = 0
 
     def keyed(self, parcel: Parcel, index: int, key: str, row: Row | None, place: str, reason: str, stamp: int) -> None:
-        self._fresh[index] = self._open(parcel, self._id("key", key), key, row, place, reason, stamp)
+        if row is None and self._has_children:
+            self.unknown(parcel, key, place, reason, stamp)
+        else:
+            self._fresh[index] = self._open(parcel, self._id("key", key), key, row, place, reason, stamp)
 
     def keyless(self, parcel: Parcel, index: int, row: Row, place: str, reason: str, stamp: int) -> bool:
         """Without a key, a record is known by its content. A row of which nothing was read is known by its place.

@@ -107,7 +107,7 @@ class Session:
             self.outbox.send(lost_schemas, state)
 
         reading = Reading(producer)
-        self._rejects = Rejects(self._cluster, self._name, reading)
+        self._rejects = Rejects(self._cluster, self._name, reading, bool(producer.http and producer.http.children))
         largest = min(limits.RECORD_BYTES, self._topic.message_bytes - _ENVELOPE_BYTES)
         encoder = Encoder(self._schemas.schema, self._schemas.prefix)
         self._differ = Differ(reading, encoder, self._ledger, self._rejects, state.stamp, largest)

@@ -11,7 +11,8 @@ import msgspec
 
 from graphfeed import limits
 from graphfeed.errors import SourceError
-from graphfeed.producers.formats.objects import Objects, Tree, keys_of, no_records, number
+from graphfeed.exact_json import number
+from graphfeed.producers.formats.objects import Objects, Tree, keys_of, no_records
 from graphfeed.producers.formats.sizes import cut_by_bytes
 from graphfeed.producers.formats.text import BATCH_ROWS, CHUNK, Text, pieces, too_large
 from graphfeed.producers.source import Batch

@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from decimal import Decimal
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -27,15 +26,6 @@ _UNWRITABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.Enc
 
 class _Unfit(Exception):
     """A path cannot be applied to a record."""
-
-
-def number(text: str) -> float | Decimal:
-    """A float where that keeps every digit as written, and else a Decimal."""
-    value = float(text)
-    try:
-        return value if repr(value) == text else Decimal(text)
-    except ArithmeticError:
-        return value
 
 
 def keys_of(path: str | None) -> list[str] | None:

@@ -12,7 +12,8 @@ from ruamel.yaml.nodes import Node, ScalarNode
 
 from graphfeed import limits
 from graphfeed.errors import SourceError
-from graphfeed.producers.formats.objects import Objects, Tree, number
+from graphfeed.exact_json import number
+from graphfeed.producers.formats.objects import Objects, Tree
 from graphfeed.producers.formats.sizes import cut_by_bytes
 from graphfeed.producers.formats.text import BATCH_ROWS, Text, pieces
 from graphfeed.producers.source import Batch
