@@ -48,8 +48,9 @@ def _shared_labels(shapes: list[Shape], stored: dict[str, Mappings]) -> dict[str
     kinds = {kind for each in stored.values() for kind in each.shared_kinds()}
     for shape in shapes:
         if isinstance(shape, EdgeShape):
-            kinds.update([shape.other] if shape.home else kinds_in(shape))
-    return {kind.label: kind for kind in kinds if PARENT not in kind.key}
+            ends = [shape.other] if shape.home else kinds_in(shape)
+            kinds.update(kind for kind in ends if PARENT not in kind.key)
+    return {kind.label: kind for kind in kinds}
 
 
 def _require_current(layout: Layout, stored: dict[str, Mappings], reads_shared: bool) -> None:

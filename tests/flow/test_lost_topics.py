@@ -63,3 +63,10 @@ def test_the_delete_guard_holds_for_a_new_topic(site):
 
     site.command("verify", "--repair", "--allow-deletes")
     assert site.column(TITLES) == [["0", "Title 0"]]
+
+
+def test_a_record_that_could_be_the_row_without_a_key_is_closed_and_not_deleted(site):
+    site.news(DELETING).load([article(number, readers=["eve"]) for number in (1, 2)])
+    site.delete_topics()
+    site.load([article(1, readers=["eve"]), article(" ")])
+    assert (len(site.column(TITLES)), site.edges("CAN_READ")) == (2, [("eve", "1")])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import DELETING, article, found
+from tests.support import ARTICLES, DELETING, article, found
 
 MAPPING = """
 map:
@@ -128,3 +128,33 @@ def test_verify_finds_and_repairs_a_value_that_no_record_sets(site, mapping, dam
     assert site.sandbox.snapshot() == before
     site.load([article(number, 2, removed=True) for number in range(11)])
     assert site.column(NOTES) == ["right"]
+
+
+def test_the_child_of_a_shared_child_is_shared_too(site):
+    remarks = "edges: [{type: HAS, to: Remark, key: year, owned: true, set: {text: title}, search: [text]}]"
+    site.news(consumer=SHARED_CHILD.replace("set: {note: title}, search: [name, note]", remarks))
+    site.load([note(1, "plain", year=1, open=True)])
+    site.load([note(2, "secret", year=1, readers=["kim"])])
+    assert (found(site, "secret"), found(site, "secret", "kim")) == ([], [{"year": 1, "text": "secret"}])
+    site.load([article(2, 2, removed=True)])
+    assert found(site, "plain") == [{"year": 1, "text": "plain"}]
+
+
+def test_a_restricted_value_stays_hidden_on_an_open_child_that_is_back_to_one_parent(site):
+    owning = "{type: HAS, to: Topic, key: {name: tags}, owned: true, set: {note: title}}"
+    site.producer("pages", ARTICLES.replace("articles.jsonl", "pages.jsonl"))
+    site.news(consumer=SHARED_NODE + f"  pages: {{node: Page, edges: [{owning}]}}\n")
+    site.write("graphfeed.yaml", "name: site\npartitions: 1\n")
+    site.load([note(1, "secret", readers=["kim"])])
+    site.load([note(1, None), note(2, None)], "pages")
+    site.load([article(2, 2, removed=True)], "pages")
+    assert found(site, "secret") == []
+
+
+def test_a_child_keeps_count_of_its_parents_when_their_producer_is_renamed(site):
+    site.news(consumer=SHARED_CHILD).load([note(number, "plain", readers=["kim"]) for number in range(20)])
+    (site.folder / "producers/articles.yaml").rename(site.folder / "producers/stories.yaml")
+    site.consumer("news", SHARED_CHILD.replace("articles:", "stories:"))
+    site.load(name="stories")
+    site.replay()
+    site.command("verify")

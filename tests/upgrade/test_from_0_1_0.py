@@ -131,3 +131,23 @@ def test_a_project_that_was_renamed_and_loaded_twice_is_mended_by_prune(named, r
     after.sandbox.empty_graph()
     run(after)
     assert mended == after.sandbox.snapshot()
+
+
+@pytest.mark.parametrize("renamed_before", [False, True])
+def test_a_renamed_consumer_takes_over_the_upgrade(site, released, renamed_before):
+    site.news(consumer=RICH + MEMBERS).producer("teams", TEAMS)
+    site.records([{"name": "red", "members": ["eve"]}], "teams")
+    for record in article(1, team="red", author="ann"), article(2, author="ann", author_name="Secret"):
+        site.records([record])
+        released(site, "run", "--once")
+    site.records([article(2, 2, removed=True)])
+    released(site, "run", "--once")
+    (site.folder / "consumers/news.yaml").rename(site.folder / "consumers/stories.yaml")
+    if renamed_before:
+        released(site, "consume", "--once")
+
+    site.consume()
+    assert (by_the_manual(site, "eve"), site.column("MATCH (a:Author) RETURN a.name")) == (["1"], [None])
+    site.load([{"name": "red", "members": []}], "teams")
+    assert by_the_manual(site, "eve") == []
+    site.command("verify")

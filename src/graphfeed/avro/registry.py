@@ -15,7 +15,7 @@ import httpx
 from graphfeed import servers
 from graphfeed.avro.codec import REGISTERED, prefix_of
 from graphfeed.avro.schema import Schema
-from graphfeed.errors import BadRecord, GraphfeedError, Outage
+from graphfeed.errors import BadRecord, GraphfeedError, Outage, ServerError
 
 _URL = "SCHEMA_REGISTRY_URL"
 _NO_SUCH_SCHEMA = (40401, 40402, 40403)
@@ -124,7 +124,8 @@ class Registry:
                 raise GraphfeedError(f"the schema registry's certificate is not trusted; {cure}") from None
             raise Outage(f"the schema registry at {_URL} does not answer ({type(error).__name__})") from None
         if reply.status_code >= 500 or reply.status_code in (408, 429):
-            raise Outage(f"the schema registry answered {reply.status_code}")
+            passing = reply.status_code in (408, 429, 502, 503, 504)
+            raise (Outage if passing else ServerError)(f"the schema registry answered {reply.status_code}")
         if reply.status_code in (401, 403):
             cure = "check SCHEMA_REGISTRY_USERNAME, SCHEMA_REGISTRY_PASSWORD and that user's rights"
             raise GraphfeedError(f"the schema registry refused the login ({reply.status_code}); {cure}")

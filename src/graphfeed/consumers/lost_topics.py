@@ -70,6 +70,8 @@ class TopicWatch:
         self._lost = dict(loader.lost)
         self._whole_at: dict[str, Offsets] = {}
         """For each lost topic: offsets before which it has every record of the source."""
+        self._with_gaps: set[str] = set()
+        """The topics whose full read may have passed over records that still exist."""
         self._due = time.monotonic() + _CHECK_SECONDS
 
     def check(self) -> None:
@@ -97,6 +99,8 @@ class TopicWatch:
             state = read_state(loader.cluster).producers.get(producer)
             if not (state and state.whole and state.topic_id == self._lost[topic].topic_id):
                 return False
+            if state.has_gaps:
+                self._with_gaps.add(topic)
             self._whole_at[topic] = loader.cluster.ends(each for each in loader.partitions if each[0] == topic)
         progress = loader.graph.progress()
         return all(each in progress and progress[each].offset >= end for each, end in self._whole_at[topic].items())
@@ -110,7 +114,7 @@ class TopicWatch:
             absent += sum(_is_live(entry) and _is_unconfirmed(entry) for entry in entries.values())
         definition = loader.project.producers[producer]
         deletes = definition.validate(_Deletes, loader.project.variables, _Deletes.model_fields).delete_missing
-        deletes = deletes and absent < live and absent <= limits.most_deletes(live)
+        deletes = deletes and topic not in self._with_gaps and absent < live and absent <= limits.most_deletes(live)
         outcome = Outcome()
         for entries in self._pages(owner, topic):
             unconfirmed = {key: entry for key, entry in entries.items() if _is_unconfirmed(entry)}

@@ -48,6 +48,8 @@ def _rewrite(loader: "Loader") -> None:
     """Write each record that the graph has loaded again, from the topics."""
     log.info("bringing the graph's bookkeeping up to date from the topics; this happens once")
     loaded = {partition: progress.offset for partition, progress in loader.graph.progress().items()}
+    # A renamed consumer has no progress, although the graph has its records.
+    loaded |= loader.cluster.ends(partition for partition, offset in loaded.items() if not offset)
     for messages in scan(loader.cluster, {}, loaded):
         if loader.stop.is_set():
             raise Stopped
@@ -55,11 +57,13 @@ def _rewrite(loader: "Loader") -> None:
 
 
 def _resolve(loader: "Loader", stored: Mappings) -> None:
-    """Format 1 kept the values of deleted records on shared nodes. The last consumer to upgrade removes them."""
+    """Format 1 kept the values of deleted records on shared nodes. Of each label, the last consumer to upgrade
+    removes them.
+    """
     kinds = stored.shared_kinds()
     for other in loader.graph.consumers().values():
-        if other.lacks_shared() and kinds & other.shared_kinds():
-            return
+        if other.lacks_shared():
+            kinds -= other.shared_kinds()
     for kind in sorted(kinds):
         loader.in_turn().resolve_shared(kind)
     _finish(loader, "resolve")

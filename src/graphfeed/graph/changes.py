@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import msgspec
 
 from graphfeed.errors import BadRecord
-from graphfeed.graph.shapes import Key, Owner, Shape, sets_shared
+from graphfeed.graph.shapes import SHAPES, Key, NodeShape, Owner, Shape, is_global_child
 
 Parts = dict[str, dict[Any, Sequence[Any]]]
 """By shape id, then by key: the values of the shape's columns."""
@@ -42,9 +42,11 @@ NOTHING = Content(None, (), {}, {})
 def shared_in(content: Content) -> dict[str, list[Any]]:
     """The values that a record's entry must keep, because they may have to replace another record's one day."""
     shared = {id: [*items.items()] for id, items in content.gifts.items()}
-    for id, items in content.parts.items():
-        if sets_shared(id):
-            shared[id] = [*items.items()]
+    # Other records may have a global child too, and with it that child's own children.
+    if any(map(is_global_child, content.parts)):
+        for id, items in content.parts.items():
+            if type(SHAPES[id]) is NodeShape and SHAPES[id].columns:
+                shared[id] = [*items.items()]
     return shared
 
 

@@ -9,6 +9,7 @@ from graphfeed.errors import Behind, Fenced, GraphfeedError
 from graphfeed.graph.base import Extent, Layout, Progress, Stream
 from graphfeed.graph.shapes import (
     GRANT,
+    PARENT,
     SHAPES,
     TEAM,
     EdgeShape,
@@ -18,7 +19,6 @@ from graphfeed.graph.shapes import (
     Owner,
     Shape,
     kinds_in,
-    sets_shared,
 )
 from graphfeed.graph.trim import can_be_public
 
@@ -94,6 +94,13 @@ class Mappings(msgspec.Struct):
                 self.tasks |= {"rewrite", "resolve"}
             self.format = FORMAT
 
+    def inherit(self, predecessor: "Mappings", layout: Layout) -> None:
+        """Before a new group's first `adopt`: its records were loaded by another, which may have left work undone."""
+        self.current = self.replayed = layout.fingerprint
+        self.format, self.tasks, self.lost = predecessor.format, set(predecessor.tasks), dict(predecessor.lost)
+        self.teams, self.former_teams = predecessor.teams, predecessor.former_teams
+        self.uses = {id: self.current for id in predecessor.uses if not isinstance(SHAPES[id], Owner)}
+
     def use(self, shapes: list[Shape]) -> None:
         self.uses |= {shape.id: self.current for shape in shapes}
         self.restricted = sorted({*self.restricted, *_protected(shapes)})
@@ -124,8 +131,10 @@ class Mappings(msgspec.Struct):
         """The kinds of nodes on which the consumer sets shared properties."""
         shapes = [SHAPES[id] for id in self.uses]
         records = {shape.kind for shape in shapes if isinstance(shape, Owner)}
-        children = {shape.kind for shape in shapes if isinstance(shape, NodeShape) and sets_shared(shape.id)}
-        return (children - records) | {shape.kind for shape in shapes if isinstance(shape, GiftShape)}
+        children = {shape.kind for shape in shapes if isinstance(shape, NodeShape) and shape.kind not in records}
+        if all(PARENT in kind.key for kind in children):
+            children = set()
+        return children | {shape.kind for shape in shapes if isinstance(shape, GiftShape)}
 
     def protected(self) -> set[str]:
         """The labels whose readers this consumer writes."""

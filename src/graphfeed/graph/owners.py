@@ -84,6 +84,13 @@ def former_owners(layout: Layout, stored: Mappings) -> list[Owner]:
     return [shape for shape in shapes if isinstance(shape, Owner)]
 
 
+def predecessors(layout: Layout, consumers: Mapping[str, Mappings]) -> list[str]:
+    """The groups that the project no longer has, and that have loaded records which the layout now maps."""
+    owners = {shape.id for shape in layout.shapes if isinstance(shape, Owner)}
+    former = sorted(consumers.keys() - layout.groups - {layout.group})
+    return [group for group in former if not owners.isdisjoint(consumers[group].uses)]
+
+
 def problems(layout: Layout, consumers: Mapping[str, Mappings], one_writer: bool = False) -> list[str]:
     """Why the graph differs from what the project's files and sources say, beyond lag and dead letters."""
     found = []

@@ -358,16 +358,17 @@ class Plan:
         shapes = {id for id in (*self.added, *self.kept, *self.removed) if isinstance(SHAPES[id], NodeShape)}
         for delta in self.deltas if shapes else ():
             home, parent = delta.home, signature(delta.home)
+            listings = _listings(home, shapes)
             for id in shapes.intersection(delta.removed):
                 for child in self._nodes_of(id, delta.removed[id]):
-                    if child.id is not None:
+                    if child.id is not None and not listings[id, child.key]:
                         children.disown(child, home, parent, id)
                         self.loose[child] = None
             for parts, new in (delta.added, True), (delta.kept, False):
                 for id in filter(shapes.__contains__, parts):
                     for child, values in zip(self._nodes_of(id, parts[id]), parts[id].values(), strict=True):
                         counts[child.kind.label, "created" if child.id is None and not child.dirty else "updated"] += 1
-                        children.adopt(child, home, parent, id, values, new)
+                        children.adopt(child, home, parent, id, values, new and listings[id, child.key] < 2)
         children.write()
 
     def _erase_released(self) -> None:
@@ -380,6 +381,19 @@ class Plan:
     def _nodes_of(self, id: str, keys: Iterable[Key]) -> list[Node]:
         nodes = self.nodes.by_kind[SHAPES[id].kind]
         return [nodes[key] for key in keys]
+
+
+def _listings(home: Node, shapes: set[str]) -> Counter[tuple[str, Key]]:
+    """How many of the entries on `home` list each child now, if another producer's entry may be among them.
+
+    A child counts `home` as one parent however many do, as they all do after a producer was renamed.
+    """
+    if len(home.stored) <= len(BLANK):
+        return Counter()
+    entries = home.open().records.values()
+    return Counter(
+        (id, frozen(key)) for entry in entries for id in shapes & entry.parts.keys() for key in entry.parts[id]
+    )
 
 
 def _by_source(changes: Changes) -> dict[str, dict[Key, list[Change]]]:

@@ -120,10 +120,10 @@ def as_text(shape: Shape) -> str:
 
 
 @lru_cache(4096)
-def sets_shared(id: str) -> bool:
-    """Whether a shape among a record's parts sets properties on a child that other records may have too."""
+def is_global_child(id: str) -> bool:
+    """Whether a shape among a record's parts is that of a child whose key counts across the whole graph."""
     shape = SHAPES[id]
-    return type(shape) is NodeShape and bool(shape.columns) and PARENT not in shape.kind.key
+    return type(shape) is NodeShape and PARENT not in shape.kind.key
 
 
 def kinds_in(shape: Shape) -> tuple[Kind, ...]:

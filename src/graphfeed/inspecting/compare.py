@@ -189,9 +189,11 @@ class Comparison:
 def _unlisted_parents(book: Book, claims: list[Claim]) -> Counter[str]:
     """The parents that a child's book should count, since it does not name them."""
     counted: Counter[str] = Counter()
-    for claim in claims if book.more_parents or len(claims) > len(book.parents) else ():
-        if claim.key is not None and f"{claim.signature} {claim.shape}" not in book.parents:
-            counted[f"{marker_scope(SHAPES[claim.record.owner])} {claim.shape}"] += 1
+    if book.more_parents or len(claims) > len(book.parents):
+        listings = {f"{claim.signature} {claim.shape}": claim for claim in claims if claim.key is not None}
+        for listing, claim in listings.items():
+            if listing not in book.parents:
+                counted[f"{marker_scope(SHAPES[claim.record.owner])} {claim.shape}"] += 1
     return counted
 
 

@@ -33,6 +33,8 @@ class ProducerState(msgspec.Struct):
     Only under `delete_missing` does that prove that a record which the topic lacks was deleted: a feed, or a folder
     whose old files are moved away, no longer lists records that still exist.
     """
+    has_gaps: bool = False
+    """The read that made the topic whole met an ignored status, or a row whose key could not be read."""
     own_topic_ids: list[str] = []
     """The ids of the state topic and the dead-letter topic, to notice that one of them was made again."""
     letters_lost: bool = False

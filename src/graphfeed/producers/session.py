@@ -152,6 +152,8 @@ class Session:
         # Only an HTTP source can start in the middle. Any other has given all it has once a read ends cleanly.
         listed_all = (result.complete or not self._producer.http) and not result.failed
         became_whole = listed_all and not state.whole and (options.allow_deletes or not self._ledger.is_empty())
+        if became_whole:
+            state.has_gaps = bool(result.ignored or result.unreadable_keys)
         must_store = became_whole or state.letters_lost
         state.whole, state.letters_lost = state.whole or became_whole, False
         state.error, state.polled_at = result.failure() or state.deletes_wait, time.time()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import httpx
 import msgspec
 
-from graphfeed.errors import BadRecord, GraphfeedError, Outage, ProjectError
+from graphfeed.errors import BadRecord, GraphfeedError, Outage, ProjectError, ServerError
 from graphfeed.servers import required
 
 UPSERT, DELETE, LINK, UNLINK = 1, 8, 32, 128
@@ -181,7 +181,8 @@ class Client:
         if status in (408, 429) or status >= 500 or b"commit_aborted" in response.content:
             if (seconds := response.headers.get("retry-after", "")).isdecimal():
                 self._paused_until = time.monotonic() + min(float(seconds), _LONGEST_PAUSE)
-            raise Outage(f"Curiosity cannot take `{name}` now (status {status})")
+            passing = status < 500 or status in (502, 503, 504)
+            raise (Outage if passing else ServerError)(f"Curiosity cannot take `{name}` now (status {status})")
         if status in (401, 403):
             raise GraphfeedError(
                 f"Curiosity refused the token (status {status}); set CURIOSITY_TOKEN to a library token"

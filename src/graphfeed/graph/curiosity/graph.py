@@ -49,7 +49,11 @@ class CuriosityGraph:
 
     def open(self, streams: Mapping[Stream, Extent], revert: bool = False) -> bool:
         books = self._books()
-        owners.check_owners(self._layout, self.consumers(), [], one_writer=True)
+        others = self.consumers()
+        owners.check_owners(self._layout, others, [], one_writer=True)
+        for group in owners.predecessors(self._layout, others):
+            if not books.mappings.current:
+                books.mappings.inherit(others[group], self._layout)
         books.mappings.adopt(self._layout, revert)
         books.use(self._layout.shapes)
         for label in _rekeyed([SHAPES[id] for id in books.mappings.uses]):

@@ -1,5 +1,6 @@
 """A consumer's own nodes in the graph: its mappings, its shapes and its progress."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -9,13 +10,13 @@ from neo4j import Transaction
 
 from graphfeed.errors import Behind, Fenced
 from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
-from graphfeed.graph.mappings import Mappings, resume
+from graphfeed.graph.mappings import FORMAT, Mappings, resume
 from graphfeed.graph.neo4j import teams
 from graphfeed.graph.neo4j.connection import Connection
 from graphfeed.graph.neo4j.cypher import SETTLED, locking
 from graphfeed.graph.neo4j.store import NodeStore
-from graphfeed.graph.owners import check_owners
-from graphfeed.graph.shapes import SHAPES, Column, Kind, Shape, as_text
+from graphfeed.graph.owners import check_owners, predecessors
+from graphfeed.graph.shapes import SHAPES, Column, Kind, Owner, Shape, as_text
 
 KINDS = [Kind(label, (Column("id"),)) for label in ("_Consumer", "_Progress", "_Shape", "_Turn")]
 
@@ -63,6 +64,10 @@ def _consumers(transaction: Transaction) -> dict[str, Mappings]:
     return found
 
 
+def _topic_ids(progress: Iterable[Any]) -> dict[Stream, str]:
+    return {(node["topic"], node["partition"]): node["topic_id"] for node in progress}
+
+
 class Bookkeeping:
     def __init__(self, connection: Connection, layout: Layout) -> None:
         self._connection, self._layout, self._group = connection, layout, layout.group
@@ -73,6 +78,7 @@ class Bookkeeping:
         with self._editing() as (transaction, mappings):
             others = _consumers(transaction)
             check_owners(self._layout, others, [])
+            topic_ids = self._take_over(transaction, mappings, others)
             mappings.adopt(self._layout, revert)
             self._use(transaction, mappings, self._layout.shapes)
             self._scope_teams(transaction, mappings, others)
@@ -81,12 +87,35 @@ class Bookkeeping:
                 # Other members load on meanwhile, so what is to change is read again under its lock.
                 self._lock_progress(transaction, streams)
                 moved, stored = self._resumed(transaction, streams)
-            mappings.note_topics({(p["topic"], p["partition"]): p["topic_id"] for p in stored.values()}, streams)
+            mappings.note_topics(topic_ids | _topic_ids(stored.values()), streams)
             if moved:
                 transaction.run(_RESUME, rows=moved).consume()
             if stored.keys() - (ids := list(map(self._id, streams))):
                 transaction.run(_FORGET, group=self._group, ids=ids).consume()
         return mappings
+
+    def _take_over(
+        self, transaction: Transaction, mappings: Mappings, before: dict[str, Mappings]
+    ) -> dict[Stream, str]:
+        """Go on from a consumer that was renamed, and put `before` right. Returns the ids of its topics."""
+        topic_ids: dict[Stream, str] = {}
+        own = {shape.id for shape in self._layout.shapes}
+        for group in predecessors(self._layout, before):
+            if not mappings.current:
+                mappings.inherit(before[group], self._layout)
+                before[self._group] = copy.deepcopy(mappings)
+                topic_ids = _topic_ids(row[0] for row in transaction.run(_PROGRESS, group=group))
+            if all(id in own for id in before[group].uses if isinstance(SHAPES[id], Owner)):
+                # Nothing of the former group's is left, so no upgrade and no change of teams may wait for it.
+                with self._editing_in(transaction, group) as former:
+                    former.format, former.teams, former.former_teams, former.tasks = (
+                        FORMAT,
+                        self._layout.teams,
+                        None,
+                        set(),
+                    )
+                del before[group]
+        return topic_ids
 
     def _scope_teams(self, transaction: Transaction, mappings: Mappings, before: dict[str, Mappings]) -> None:
         """Put the consumer's teams into the layout's scope. `before` has all consumers as they were until now."""

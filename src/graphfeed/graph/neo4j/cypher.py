@@ -179,21 +179,32 @@ def link(ids: tuple[str, ...]) -> str:
 
 
 def relink(shape: EdgeShape) -> str:
-    """Rows: the ids of source and target, then the values of `Edges.more`."""
-    assignments = ", ".join(f"e.{name} = {source}" for name, source in _edge_properties(shape, "r[{}]").items())
-    return f"{_ENDS} MATCH (a)-[e:{quote(shape.type)}]->(b) WHERE e.{SIGNATURE} = r[2] SET {assignments}"
+    """Rows: the ids of source and target, and the row of each edge between them, by its signature."""
+    assignments = ", ".join(f"e.{name} = {source}" for name, source in _edge_properties(shape, "row[{}]").items())
+    return (
+        f"{_ENDS} MATCH (a)-[e:{quote(shape.type)}]->(b) "
+        f"WITH e, r[2][e.{SIGNATURE}] AS row WHERE row IS NOT NULL SET {assignments}"
+    )
+
+
+def unlink_signed(shape: EdgeShape) -> str:
+    """Rows: the ids of source and target, and how many edges between them go, by signature."""
+    return (
+        f"{_ENDS} CALL {{ WITH r, a, b MATCH (a)-[e:{quote(shape.type)}]->(b) "
+        f"WITH e, r[2][e.{SIGNATURE}] AS times WHERE times IS NOT NULL "
+        f"WITH e.{SIGNATURE} AS signature, times, collect(e) AS found UNWIND found[..times] AS e DELETE e }}"
+    )
 
 
 def unlink(shape: EdgeShape) -> str:
-    """Rows: the ids of source and target, a signature if signed, and how many edges go.
+    """Rows: the ids of source and target, and how many unsigned edges go.
 
-    Among parallel unsigned edges, those without properties go first: any other is likely a user's.
+    Among parallel edges, those without properties go first: any other is likely a user's.
     """
-    ours = f"e.{SIGNATURE} = r[2]" if shape.signed else f"e.{SIGNATURE} IS NULL"
     return (
-        f"{_ENDS} WITH r, [(a)-[e:{quote(shape.type)}]->(b) WHERE {ours} | e] AS found "
-        "UNWIND CASE WHEN size(found) <= r[-1] THEN found ELSE "
-        "([e IN found WHERE keys(e) = []] + [e IN found WHERE keys(e) <> []])[..r[-1]] END AS e DELETE e"
+        f"{_ENDS} WITH r, [(a)-[e:{quote(shape.type)}]->(b) WHERE e.{SIGNATURE} IS NULL | e] AS found "
+        "UNWIND CASE WHEN size(found) <= r[2] THEN found ELSE "
+        "([e IN found WHERE keys(e) = []] + [e IN found WHERE keys(e) <> []])[..r[2]] END AS e DELETE e"
     )
 
 

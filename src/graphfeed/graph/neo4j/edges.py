@@ -1,7 +1,7 @@
 """A plan's edges, and how they are made, updated and removed."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
@@ -70,15 +70,25 @@ def link(store: NodeStore, edges: list[Edges], ends: Collection[Node]) -> list[E
 
 
 def relink(store: NodeStore, edges: Edges) -> None:
-    store.run(cypher.relink(edges.shape), rows=list(map(list, edges.by_id())))
+    store.run(cypher.relink(edges.shape), rows=_by_ends((row, list(row)) for row in edges.by_id()))
 
 
 def unlink(store: NodeStore, edges: Edges) -> int:
     """Returns how many edges go."""
     going = Counter(row for row in edges.by_id() if row[0] is not None and row[1] is not None)
-    if going:
+    if going and edges.shape.signed:
+        store.run(cypher.unlink_signed(edges.shape), rows=_by_ends(going.items()))
+    elif going:
         store.run(cypher.unlink(edges.shape), rows=[[*row, times] for row, times in going.items()])
     return going.total()
+
+
+def _by_ends(edges: Iterable[tuple[tuple[Any, ...], Any]]) -> list[list[Any]]:
+    """One row for each pair of nodes, so that the many parallel edges at a shared child are read only once."""
+    pairs: defaultdict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
+    for row, value in edges:
+        pairs[row[:2]][row[2]] = value
+    return [[*ends, by_signature] for ends, by_signature in pairs.items()]
 
 
 def _of_homes(plan: Plan, sizes: list[int], describe: Callable[[Node], str]) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from neo4j import Transaction
 
-from graphfeed.errors import Behind, Fenced, Outage
+from graphfeed.errors import Behind, Fenced, Outage, ServerError
 from graphfeed.graph import owners
 from graphfeed.graph.base import Extent, Layout, Progress, Span, Stream
 from graphfeed.graph.books import BLANK, Entry, Node, frozen, pack, read_book
@@ -225,7 +225,7 @@ class Neo4jGraph:
             except Conflict:
                 pass
             time.sleep(backoff(failures, first=0.005, longest=1))
-        raise Outage("other writers keep changing the same nodes in Neo4j")
+        raise ServerError("other writers keep changing the same nodes in Neo4j")
 
 
 def _nested(first: Kind, second: Kind) -> bool:

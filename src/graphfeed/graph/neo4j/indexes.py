@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from graphfeed.errors import BadRecord, GraphfeedError, Outage
+from graphfeed.errors import BadRecord, GraphfeedError, ServerError
 from graphfeed.graph.base import Layout
 from graphfeed.graph.neo4j.connection import Connection
 from graphfeed.graph.neo4j.cypher import quote, stored_kind
@@ -86,7 +86,7 @@ class Keys:
             if isinstance(error, BadRecord) or "ConstraintCreationFailed" in str(error):
                 if _has_twins(self._connection, kind):
                     raise GraphfeedError(f"the graph has two {key} with one key; merge or delete them") from None
-                raise Outage(f"Neo4j has not made the unique key {key} yet") from None
+                raise ServerError(f"Neo4j has not made the unique key {key} yet") from None
             raise
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from neo4j import Transaction
 
-from graphfeed.graph.books import Entry, Node
+from graphfeed.graph.books import NO_VALUE, UNKNOWN_VALUE, Entry, Node
 from graphfeed.graph.neo4j.linked import key_of, plain
 from graphfeed.graph.neo4j.store import NodeStore
 from graphfeed.graph.nodes import Nodes, signature
@@ -77,7 +77,9 @@ class Visibility:
         if book.parent_count() > 1:
             shared = (book.gifts.keys() | of_owners) - of_records
         else:
-            shared = book.gifts.keys() - of_owners
+            # An only parent has not written a value whose hash the book still has.
+            hashed = {name for name, (_, value) in book.gifts.items() if value not in (UNKNOWN_VALUE, NO_VALUE)}
+            shared = (book.gifts.keys() - of_owners) | hashed
         hashes = {name: value_hash(plain(properties[name])) for name in shared - {PUBLIC} if name in properties}
         # A node of a restricted label has passed on its own grants.
         return _Doubt(not (book.is_held() or book.foreign or node.kind.label in self._restricted), hashes)
