@@ -11,6 +11,7 @@ from graphfeed.graph.neo4j.bookkeeping import all_mappings, progress_of
 from graphfeed.graph.neo4j.connection import Connection
 from graphfeed.graph.neo4j.search import Hit, Searched, find_text
 from graphfeed.graph.neo4j.teams import users_of
+from graphfeed.graph.owners import check_owners
 from graphfeed.graph.shapes import PARENT, SHAPES, EdgeShape, Kind, Shape, kinds_in
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
@@ -55,6 +56,7 @@ def _shared_labels(shapes: list[Shape], stored: dict[str, Mappings]) -> dict[str
 
 def _require_current(layout: Layout, stored: dict[str, Mappings], reads_shared: bool) -> None:
     """Refuse while the graph is known to have other grants than the project's files give."""
+    check_owners(layout, stored, [])
     own, consumer = stored.get(layout.group), layout.group.partition(".")[2]
     if own is None:
         return

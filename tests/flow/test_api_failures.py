@@ -143,3 +143,18 @@ def test_every_record_closes_when_all_child_requests_fail(site, bench):
     failing.append(True)
     load(site)
     assert (site.column(EVE_READS), len(site.letters())) == ([], 150)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [{"ok": False, "items": None}, {"error": "expired", "items": []}, {"incompleteSearch": True, "items": items(1)}],
+)
+def test_a_reply_that_says_it_failed_or_is_partial_deletes_nothing(site, bench, reply):
+    replies = [{"ok": True, "error": None, "items": items(2)}]
+    define(site, f"url: '{bench.serve(lambda _: replies[-1]).url}'")
+    site.producer("items", (site.folder / "producers/items.yaml").read_text() + "\nrecords: items")
+    load(site)
+    replies.append(reply)
+    with pytest.raises(SourceError):
+        load(site)
+    assert len(site.column(IDS)) == 2

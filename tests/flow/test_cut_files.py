@@ -80,3 +80,20 @@ def test_a_new_row_without_a_key_closes_the_absent_records_until_deletes_are_all
     with pytest.raises(SourceError, match="--allow-deletes"):
         site.produce()
     assert (site.produce(allow_deletes=True)["deleted"], state(site).error) == (1, None)
+
+
+def test_a_cut_in_the_last_cell_of_the_last_record_grants_nothing(site):
+    produce(site.news(DELETING, CONSUMER), table(range(3)))
+    with pytest.raises(SourceError, match=r"a\.csv:4: the file stops in the middle of a line that was longer"):
+        produce(site, table(range(3), "").removesuffix("berly"))
+    assert produce(site, table(range(3)).replace("2,Title,kimberly", "2,Title,kim"))["sent"] == 1
+
+
+def test_a_column_that_has_gone_erases_nothing_until_it_is_confirmed(site):
+    produce(site.news(PRODUCER, CONSUMER), table(range(3)))
+    site.write("a.csv", table(range(3)).replace("title", "heading"))
+    for _ in range(2):
+        with pytest.raises(SourceError, match=r'a\.csv no longer has the column "title"'):
+            site.produce()
+    assert site.produce(allow_deletes=True)["sent"] == 3
+    assert site.produce(full=True)["unchanged"] == 3

@@ -7,7 +7,7 @@ import pytest
 from graphfeed import limits
 from graphfeed.avro.codec import Decoder, Encoder, single_object_prefix
 from graphfeed.avro.schema import schema_of
-from graphfeed.errors import BadRecord, Flood
+from graphfeed.errors import BadRecord, Fenced, Flood
 from graphfeed.flood import FloodGauge
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import FORMAT, HEADER, Envelope, Event, pack
@@ -145,6 +145,11 @@ def test_a_label_that_another_project_keys_differently_is_named(site, caplog):
     producers = {"articles": site.folder / "producers/articles.yaml"}
     other = Project("other", producers, {"other": {"map": {"articles": mapping}}}, folder=site.folder)
 
+    with pytest.raises(Fenced, match="keys Author in another way, by login"):
+        site.sandbox.consume(other)
+
+    # A constraint can outlive the consumer that made it.
+    site.sandbox.query("MATCH (c:_Consumer) DELETE c")
     assert site.sandbox.consume(other).counts["rejected"] == 1
     assert "another mapping has keyed Author by ['login']" in caplog.text
     assert "another `Author` node has the same `login`" in caplog.text

@@ -51,6 +51,7 @@ def test_a_renamed_project_is_refused_until_its_former_name_is_pruned(named):
 
     assert f"graphfeed prune --project {before.name}" in after.command("run", "--once", status=1).stderr
     assert "prune" in after.command("status", "--json").stdout
+    assert "prune --project" in after.command("search", "title", "--as", "eve", status=1).stderr
     listed = after.command("prune", "--project", before.name, status=2)
     assert re.search(r"articles\s+Article\s+2", listed.stdout)
     assert by_the_manual(after, "eve") == ["1", "2"]
@@ -108,7 +109,7 @@ def test_a_removed_consumer_is_reported_and_pruned_and_a_renamed_one_keeps_its_r
     assert "Page records" in site.command("consume", "--once", status=3).stderr
     assert "removed 1 record" in site.command("prune", "--yes").stdout
     assert site.column("MATCH (n:Article|Page|Tag) RETURN labels(n)[0]") == ["Article", "Tag"]
-    assert site.command("prune").stdout == "nothing to prune\n"
+    assert "nothing to prune" in site.command("prune").stdout
     site.command("verify")
 
 

@@ -73,7 +73,7 @@ def _show_status(found: "Status", as_json: bool) -> int:
         header = ["consumer", "members", "lag", "behind", "newest loaded", "dead letters", "state"]
         table(header, map(_consumer_row, found.consumers))
         for consumer in found.consumers:
-            for cause in filter(None, [consumer.last_error, *consumer.problems]):
+            for cause in dict.fromkeys(filter(None, [consumer.last_error, *consumer.problems])):
                 print(printable(f"consumer {consumer.name}: {cause}"))
     errors = dict.fromkeys(each.error for each in found.consumers if each.error)
     for error in errors:

@@ -14,7 +14,7 @@ def prune(arguments: Namespace) -> None:
     project = Project.load(arguments.folder)
     leftovers = find_leftovers(project, arguments.project)
     if not leftovers:
-        print("nothing to prune")
+        print("nothing to prune under this project's name; for a former name, add --project NAME")
         return
     rows: list[tuple[object, ...]] = []
     for leftover in leftovers:

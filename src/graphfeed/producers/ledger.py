@@ -75,6 +75,10 @@ class FileEnd(NamedTuple):
     read: int
     last_key: str
     unterminated: bool
+    last_size: int = 0
+    """The size of its last row."""
+    columns: str = ""
+    """The fields' columns that it had, one on each line."""
 
 
 def origin_of(place: str) -> str:
@@ -111,7 +115,7 @@ CREATE TABLE IF NOT EXISTS sent (
     parent, restarted, confirmed DEFAULT 0, file
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS synced (only INTEGER PRIMARY KEY, stamp, offsets);
-CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, read, last_key, unterminated);
+CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, read, last_key, unterminated, last_size, columns);
 CREATE TABLE IF NOT EXISTS schemas (prefix PRIMARY KEY, schema);
 """
 # Rows come back as one JSON text, since Python gives up the interpreter lock for each row that it fetches.
@@ -276,7 +280,7 @@ class Ledger:
         return list(map(FileEnd._make, rows))
 
     def note_file_ends(self, ends: list[FileEnd]) -> None:
-        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?)", ends)
+        self._db.executemany("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", ends)
 
     def forget_unread_files(self) -> None:
         self._ask("DELETE FROM files WHERE read != :read")
@@ -317,5 +321,7 @@ class Ledger:
             highest = max(highest, kind[0])
         if self.tracks_files:
             # The topic does not say how a file ended, so it may be one that never has a last line break.
-            self._db.executemany("INSERT OR IGNORE INTO files VALUES (?, 0, '', 1)", {kind[-1:] for kind in good})
+            self._db.executemany(
+                "INSERT OR IGNORE INTO files VALUES (?, 0, '', 1, 0, '')", {kind[-1:] for kind in good}
+            )
         return highest

@@ -156,7 +156,9 @@ class Session:
             state.has_gaps = bool(result.ignored or result.unreadable_keys)
         must_store = became_whole or state.letters_lost
         state.whole, state.letters_lost = state.whole or became_whole, False
-        state.error, state.polled_at = result.failure() or state.deletes_wait, time.time()
+        state.error = result.failure() or state.deletes_wait
+        if not result.failed:
+            state.polled_at = time.time()
         self._post(Parcel(), result.position)
         if must_store:
             self.outbox.send(Parcel(), state)
@@ -213,6 +215,8 @@ class Session:
             with closing(self._batches(read)) as batches:
                 for batch in batches:
                     if self._ledger.tracks_files:
+                        if not options.allow_deletes and stalls.has_lost_columns(batch):
+                            continue
                         batch, last = stalls.split(batch)
                         if last:
                             self._send_batch(batch, result, may_move=False)

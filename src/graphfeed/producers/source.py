@@ -46,6 +46,8 @@ class Batch:
     """Under `each`: a short, stable name for the values that these rows were listed under. It holds no secret."""
     unterminated: bool = False
     """The last row comes from a line with no line break at the end of its file, so the row may be cut short."""
+    columns: dict[str, bool] = field(default_factory=dict)
+    """For CSV: each column that the fields read, and whether the file has it."""
 
 
 Parse = Callable[[list[int]], Batch | None]

@@ -1,18 +1,21 @@
-"""Tells a CSV or YAML file whose copy has stalled in mid-line from one that merely lacks its last line break."""
+"""Refuses a CSV or YAML file that is cut short or has lost a column, by comparing it with how it last was."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from graphfeed.errors import SourceError
+from graphfeed.producers.formats.sizes import size_of
 from graphfeed.producers.ledger import FileEnd, Ledger, origin_of
 from graphfeed.producers.newest import part
 from graphfeed.producers.records import Reading
 from graphfeed.producers.source import Batch
 
+_FIX = "finish copying it, or if it is whole, end it with a line break or use --allow-deletes"
 _STALLED = (
     "the file stops in the middle of a line and lacks records that it had, so that line is not loaded and nothing is "
-    "deleted; finish copying it, or if it is whole, end it with a line break or use --allow-deletes"
+    f"deleted; {_FIX}"
 )
+_SHORTER = f"the file stops in the middle of a line that was longer before, so that line is not loaded; {_FIX}"
 
 
 class StallCheck:
@@ -25,7 +28,21 @@ class StallCheck:
         self._ends: dict[str, FileEnd] = {}
         self._gone: list[FileEnd] | None = None
         self.stalled: list[str] = []
-        """The place of each line that was refused."""
+        """Why each line or file was refused."""
+        self._lost_columns: dict[str, list[str]] = {}
+
+    def has_lost_columns(self, batch: Batch) -> bool:
+        """Whether the batch's file lacks a column that it had. Loading it would erase that field in every record."""
+        name = origin_of(f"{batch.origin}0")
+        if batch.columns and name not in self._lost_columns:
+            before = {column for end in self._ledger.file_ends([name]) for column in end.columns.split("\n")}
+            self._lost_columns[name] = [each for each, found in batch.columns.items() if not found and each in before]
+            for column in self._lost_columns[name]:
+                fix = "correct the file or the field's `path`, or if the column is gone for good, use --allow-deletes"
+                self.stalled.append(
+                    f'{name or batch.origin} no longer has the column "{column}", so it is not loaded; {fix}'
+                )
+        return bool(self._lost_columns.get(name))
 
     def split(self, batch: Batch) -> tuple[Batch, Batch | None]:
         """The batch's whole rows, and its last row if that may be cut short."""
@@ -33,7 +50,8 @@ class StallCheck:
             return batch, None
         name, last = origin_of(f"{batch.origin}0"), len(batch.rows) - 1
         key = self._reading.keys(batch.rows[last:])[0][0]
-        self._ends[name] = FileEnd(name, self._ledger.read, key, batch.unterminated)
+        columns = "\n".join(column for column, found in batch.columns.items() if found)
+        self._ends[name] = FileEnd(name, self._ledger.read, key, batch.unterminated, size_of(batch.rows[last]), columns)
         if not batch.unterminated:
             return batch, None
         return part(batch, list(range(last))), replace(part(batch, [last]), position=batch.position)
@@ -55,9 +73,13 @@ class StallCheck:
                 reaches_old_end = key == end.last_key or (end.last_key in known and known[end.last_key].listed)
                 if unchanged or reaches_old_end or (key not in known and not self._deletes):
                     return False
-        if not any(self._ledger.has_lost_records(end, key) for end in earlier):
+        if any(self._ledger.has_lost_records(end, key) for end in earlier):
+            why = _STALLED
+        elif any(key == end.last_key and size_of(last.rows[0]) < end.last_size for end in earlier):
+            why = _SHORTER
+        else:
             return False
-        self.stalled.append(f"{last.origin}{last.marks[0]}")
+        self.stalled.append(f"{last.origin}{last.marks[0]}: {why}")
         del self._ends[name]
         return True
 
@@ -67,7 +89,7 @@ class StallCheck:
         self._ends.clear()
 
     def error(self) -> SourceError:
-        return SourceError("\n".join(f"{place}: {_STALLED}" for place in self.stalled[:5]))
+        return SourceError("\n".join(self.stalled[:5]))
 
     def _replaced_files(self) -> list[FileEnd]:
         """Under `delete_missing`, a file with a new name takes the place of those that are gone."""

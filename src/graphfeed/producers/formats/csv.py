@@ -222,6 +222,7 @@ class Csv:
                 batch = self.batch(records, f"{name}:")
                 batch.marks = [record[2] for record in records]
                 batch.unterminated = unterminated
+                batch.columns = {column: records[0][0].index(column) is not None for column in self._wanted}
                 yield batch
 
     def parse(self, body: bytes, name: str) -> _Table:

@@ -117,13 +117,18 @@ class Inspector:
         return Seen(reply.url, reply.headers, functools.partial(_value, reply, document), count, signs)
 
     def require_no_errors(self, top: Any, place: str) -> None:
-        """GraphQL answers 200 with `errors`, and with null in `data` for whatever failed."""
+        """GraphQL answers 200 with `errors`, and with null in `data` for whatever failed. Others give no list."""
         request = self._request
         if request.fail_when or self._format_name != "json" or disregards(request.disregard, "errors"):
             return
         errors = top.get("errors") if isinstance(top, dict) else None
         if errors and isinstance(errors, list) and (self.is_graphql or self.keys[:1] == ["data"]):
             raise _reported(place, "errors", top)
+        if isinstance(top, dict) and self.keys and not self._listed(top):
+            signs = [name for name in ("ok", "success") if top.get(name) is False]
+            signs += [name for name in ("error", "errors") if top.get(name)]
+            if signs:
+                raise _reported(place, signs[0], top)
 
     def last_id(self, records: list[Any]) -> str | None:
         """The path to the last record's id, by which Stripe and others page."""

@@ -13,7 +13,7 @@ _KINDS = {
     "next": r"next(page|url|uri|link|cursor|token|href|records|results|marker|offset|start|after|continuation|key)*"
     r"|(continuation|resumption)(token)?|\w*continue|lastevaluatedkey",
     "more": r"has(more\w*|next(page)?)|more(results|items|records|data|pages)?(available|incollection)?",
-    "partial": r"(is)?truncated|exceededtransferlimit|incompleteresults",
+    "partial": r"(is)?truncated|exceededtransferlimit|incomplete(results|search)",
     "last": r"(is)?last(page)?|done|endof(stream|records)",
     "total": r"total(count|size|(numberof)?(results?|items|records|elements|entries|rows|hits)(count)?)?"
     r"|numfound|nbhits|numbermatched|recordstotal",
