@@ -128,7 +128,7 @@ class Inspector:
             signs = [name for name in ("ok", "success") if top.get(name) is False]
             signs += [name for name in ("error", "errors") if top.get(name)]
             if signs:
-                raise _reported(place, signs[0], top)
+                raise SourceError(f'{_reported(place, signs[0], top)}; it has no records at "{self._path}"')
 
     def last_id(self, records: list[Any]) -> str | None:
         """The path to the last record's id, by which Stripe and others page."""
