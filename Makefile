@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint chaos bench constraints
+.PHONY: demo test test-fast lint chaos bench constraints
 
 demo: .venv/installed
 	$(BIN)/graphfeed demo
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+test-fast: .venv/installed
+	$(BIN)/pytest -m "not servers" $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

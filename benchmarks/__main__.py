@@ -14,8 +14,8 @@ from benchmarks import latency, loads, report, scale, sources
 from benchmarks.neocarta import against_neocarta
 from benchmarks.nodestream import against_nodestream
 from benchmarks.shapes import SHAPES
-from graphfeed.producers.files import QUIET_SECONDS
-from graphfeed.stack.local import Stack
+from graphfeed.devstack.local import Stack
+from graphfeed.sources.files import QUIET_SECONDS
 from graphfeed.testing.sandbox import Sandbox
 
 SUITES = {

@@ -22,9 +22,9 @@ import graphfeed
 from benchmarks import script
 from benchmarks.shapes import SHAPES
 from benchmarks.sides import Graphfeed, Script, start
-from graphfeed.running.jobs import Job
-from graphfeed.running.tuning import tuned
-from graphfeed.tally import Tally
+from graphfeed.runtime.jobs import Job
+from graphfeed.runtime.tuning import tuned
+from graphfeed.util.tally import Tally
 
 RATE, TICK, WARM_UP, SECONDS = 1000, 0.01, 6, 10
 

@@ -7,7 +7,7 @@ import time
 from benchmarks import script
 from benchmarks.shapes import SHAPES, label_of
 from benchmarks.sides import Graphfeed, Side
-from graphfeed.producers.files import QUIET_SECONDS
+from graphfeed.sources.files import QUIET_SECONDS
 
 SHARE = 10
 """It is slow, so it gets a tenth of the records."""

@@ -26,7 +26,7 @@ def offline(tmp_path):
 @pytest.fixture
 def site(tmp_path, sandbox, monkeypatch):
     """A project folder, with real Kafka and real Neo4j. Its files appear whole, so nothing waits for them."""
-    monkeypatch.setattr("graphfeed.producers.files.QUIET_SECONDS", 0)
+    monkeypatch.setattr("graphfeed.sources.files.QUIET_SECONDS", 0)
     with closing(Site(tmp_path, sandbox)) as made:
         yield made
 
@@ -45,3 +45,10 @@ def named(site, monkeypatch):
 
     yield make
     site.delete_topics(f"{site.sandbox.name}-")
+
+
+def pytest_collection_modifyitems(items):
+    """`make test-fast` leaves out the tests that have the marker `servers`."""
+    for item in items:
+        if "graphfeed_servers" in item.fixturenames:
+            item.add_marker("servers")

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from textwrap import dedent
 
+from graphfeed.config.project import Project
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.letters import open_letters
-from graphfeed.project.project import Project
+from graphfeed.ops.dead_letters import open_letters
 
 ROOT = Path(__file__).parent.parent
 

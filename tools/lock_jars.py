@@ -10,7 +10,7 @@ ROOTS = {
     "neo4j": ["org.neo4j:neo4j:5.26.30"],
 }
 NEVER_LOADED = ("hadoop-", "parquet-", "jts-core")
-LOCKS = Path(__file__).parent.parent / "src" / "graphfeed" / "stack"
+LOCKS = Path(__file__).parent.parent / "src" / "graphfeed" / "devstack"
 
 
 def resolve(roots: list[str]) -> list[Path]:

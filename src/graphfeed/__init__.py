@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from graphfeed.lazy import exports
+from graphfeed.util.lazy import exports
 
 _MODULES = {
     "BadRecord": "errors",
@@ -14,18 +14,22 @@ _MODULES = {
     "SourceError": "errors",
     "StateError": "errors",
     "TooManyDeletes": "errors",
-    "Node": "graph.subgraph",
-    "Subgraph": "graph.subgraph",
-    "Connector": "library.connector",
-    "FormatConnectorProtocol": "library.protocols",
-    "SourceConnectorProtocol": "library.protocols",
-    "Position": "producers.python",
-    "Record": "producers.python",
-    "Project": "project.project",
-    "Tally": "tally",
+    "Node": "graph.mapping.subgraph",
+    "Subgraph": "graph.mapping.subgraph",
+    "Connector": "api.connector",
+    "FormatConnectorProtocol": "api.protocols",
+    "SourceConnectorProtocol": "api.protocols",
+    "Position": "sources.python",
+    "Record": "sources.python",
+    "Project": "config.project",
+    "Tally": "util.tally",
 }
 
 if TYPE_CHECKING:
+    from graphfeed.api.connector import Connector as Connector
+    from graphfeed.api.protocols import FormatConnectorProtocol as FormatConnectorProtocol
+    from graphfeed.api.protocols import SourceConnectorProtocol as SourceConnectorProtocol
+    from graphfeed.config.project import Project as Project
     from graphfeed.errors import BadRecord as BadRecord
     from graphfeed.errors import Fenced as Fenced
     from graphfeed.errors import Flood as Flood
@@ -35,15 +39,11 @@ if TYPE_CHECKING:
     from graphfeed.errors import SourceError as SourceError
     from graphfeed.errors import StateError as StateError
     from graphfeed.errors import TooManyDeletes as TooManyDeletes
-    from graphfeed.graph.subgraph import Node as Node
-    from graphfeed.graph.subgraph import Subgraph as Subgraph
-    from graphfeed.library.connector import Connector as Connector
-    from graphfeed.library.protocols import FormatConnectorProtocol as FormatConnectorProtocol
-    from graphfeed.library.protocols import SourceConnectorProtocol as SourceConnectorProtocol
-    from graphfeed.producers.python import Position as Position
-    from graphfeed.producers.python import Record as Record
-    from graphfeed.project.project import Project as Project
-    from graphfeed.tally import Tally as Tally
+    from graphfeed.graph.mapping.subgraph import Node as Node
+    from graphfeed.graph.mapping.subgraph import Subgraph as Subgraph
+    from graphfeed.sources.python import Position as Position
+    from graphfeed.sources.python import Record as Record
+    from graphfeed.util.tally import Tally as Tally
 else:
     __all__ = sorted(_MODULES)
     __getattr__ = exports(__name__, _MODULES)

@@ -3,8 +3,8 @@
 import threading
 from contextlib import closing
 
-from graphfeed.producers.sources import open_source
-from graphfeed.project.project import Project
+from graphfeed.config.project import Project
+from graphfeed.sources.registry import open_source
 from tests.support import ROOT
 
 COLUMNS = """\

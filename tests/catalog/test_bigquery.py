@@ -10,7 +10,10 @@ from graphfeed import SourceError
 from graphfeed.catalog.connectors import BigQueryConnector
 from graphfeed.testing.conformance import check_connector
 from tests.catalog.samples import install, read
-from tests.sources.mock_http import Answer, bench_fixture  # noqa: F401
+from tests.sources.http.mock_http import (
+    Answer,
+    bench_fixture,  # noqa: F401
+)
 
 LOTS, TESTS = "seed_bank.main.lots", "seed_bank.main.tests"
 

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from graphfeed.stack.local import Stack
+from graphfeed.devstack.local import Stack
 from graphfeed.testing.sandbox import Sandbox
 from tests.chaos import audit
 from tests.chaos.faults import SESSION_SECONDS, Faults, Fleet

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from graphfeed.stack.local import Stack
+from graphfeed.devstack.local import Stack
 from graphfeed.testing.sandbox import Sandbox
 from tests.chaos import audit
 from tests.chaos.run import WEIGHTS, plan_faults, run_faults

@@ -6,12 +6,15 @@ import re
 
 import pytest
 
-from graphfeed import checks
-from graphfeed.connectors import connector_files, needed_variables, ready_made
-from graphfeed.graph.model import Model
-from graphfeed.graph.shapes import kinds_in
-from graphfeed.scaffold import add_files
-from tests.sources.mock_http import Answer, bench_fixture  # noqa: F401
+from graphfeed.connectors.ready_made import connector_files, needed_variables, ready_made
+from graphfeed.graph.mapping.compiler import ProjectMappings
+from graphfeed.graph.model.schema import node_types_in
+from graphfeed.ops import check
+from graphfeed.ops.init.scaffold import add_files
+from tests.sources.http.mock_http import (
+    Answer,
+    bench_fixture,  # noqa: F401
+)
 
 NAMES = ["rss", "atom", "github", "gitea", "jira", "pubmed", "dblp", "stackexchange"]
 
@@ -37,15 +40,15 @@ def test_a_connector_has_no_default_address_and_a_current_schema(name):
     for producer in project.producers_of([name]):
         data = project.producers[producer].data
         assert re.match(r"\$\{\w+\}", data.get("file") or data["http"]["url"])
-        stored = json.loads(checks.schema_file(project, producer).read_text())
-        assert stored == checks.checked_schema(project, producer)
+        stored = json.loads(check.schema_file(project, producer).read_text())
+        assert stored == check.checked_schema(project, producer)
     assert needed_variables(connector_files(name))
 
 
 def test_no_two_connectors_share_a_label():
     project = ready_made()
-    shapes = [Model(project, name).layout.shapes for name in ["news", *NAMES]]
-    labels = [{kind.label for shape in own for kind in kinds_in(shape)} - {"_Record"} for own in shapes]
+    shapes = [ProjectMappings(project, name).layout.elements for name in ["news", *NAMES]]
+    labels = [{kind.label for shape in own for kind in node_types_in(shape)} - {"_Record"} for own in shapes]
     assert sum(map(len, labels)) == len(set().union(*labels))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from graphfeed.errors import GraphfeedError, ProjectError
-from graphfeed.graph.graphs import connect_neo4j
+from graphfeed.graph.backends.registry import connect_neo4j
 from graphfeed.kafka.cluster import Cluster
 from tests.security.failing import closed_ports, failures
 from tests.support import article

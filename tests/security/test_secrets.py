@@ -5,9 +5,12 @@ import os
 
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.scan import scan
-from tests.schemas.registry import StandIn
+from tests.avro.registry import StandIn
 from tests.security.failing import SECRET
-from tests.sources.mock_http import Answer, bench_fixture  # noqa: F401
+from tests.sources.http.mock_http import (
+    Answer,
+    bench_fixture,  # noqa: F401
+)
 
 FIELDS = "key: id\nfields: {id: string, year: int}\n"
 SOURCES = {

@@ -7,10 +7,10 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization as pem
 
+from graphfeed.devstack.local import Stack
 from graphfeed.errors import GraphfeedError
-from graphfeed.graph.graphs import connect_neo4j
+from graphfeed.graph.backends.registry import connect_neo4j
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.stack.local import Stack
 from graphfeed.testing.servers import Servers
 from tests.security.failing import closed_ports, failures
 from tests.support import article

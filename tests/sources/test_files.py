@@ -6,10 +6,10 @@ import pytest
 from xopen import xopen
 
 from graphfeed import limits
+from graphfeed.config.base import ConfigError
 from graphfeed.errors import SourceError, Stopped
-from graphfeed.producers import files
-from graphfeed.project.base import Mistake
-from tests.sources.reading import WHERE, producer
+from graphfeed.sources import files
+from tests.formats.reading import WHERE, producer
 
 
 @pytest.fixture(autouse=True)
@@ -128,7 +128,7 @@ def test_likely_typos_fail(tmp_path, file, message):
 
 
 def test_an_unknown_suffix_needs_a_format(tmp_path):
-    with pytest.raises(Mistake, match="set `format:`"):
+    with pytest.raises(ConfigError, match="set `format:`"):
         Poller(tmp_path, "a.dat")
 
 

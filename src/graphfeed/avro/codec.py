@@ -13,16 +13,16 @@ from typing import Any
 import fastavro
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from graphfeed.avro import abreast, columns
+from graphfeed.avro import columnar_decoder, columnar_encoder
 from graphfeed.avro.evolution import check_evolution
 from graphfeed.avro.schema import Schema, without_annotations
+from graphfeed.config.base import ConfigError
 from graphfeed.errors import BadRecord, Fenced
-from graphfeed.project.base import Mistake
 
 SINGLE_OBJECT = b"\xc3\x01"
 REGISTERED = b"\x00"
 
-Record = dict[str, Any]
+DecodedRecord = dict[str, Any]
 
 _PREFIX = "graphfeed_prefix__"
 _RUN = 64
@@ -50,7 +50,7 @@ class Encoder:
 
     def encode(self, typed: Sequence[Sequence[Any]]) -> list[bytes]:
         """The values of typed columns, which must already fit the schema."""
-        return columns.join(columns.fields(self._schema, typed), len(typed[0]), self._prefix)
+        return columnar_encoder.join(columnar_encoder.fields(self._schema, typed), len(typed[0]), self._prefix)
 
 
 class Decoder:
@@ -62,16 +62,18 @@ class Decoder:
         self._plain = without_annotations(schema)
         self._runs: dict[bytes, tuple[Any, Any]] = {}
 
-    def decode(self, values: list[bytes]) -> list[Record | BadRecord]:
+    def decode(self, values: list[bytes]) -> list[DecodedRecord | BadRecord]:
         """Each value's record, or why it has none."""
         if len(values) > _RUN:
             with suppress(BadRecord):
                 prefix = self._shared_prefix(values)
-                if self._runs[prefix][1] is None and (records := abreast.read(self._plain, values, len(prefix))):
+                if self._runs[prefix][1] is None and (
+                    records := columnar_decoder.read(self._plain, values, len(prefix))
+                ):
                     return list(records)
         return [each for start in range(0, len(values), _RUN) for each in self._isolating(values[start : start + _RUN])]
 
-    def _isolating(self, values: list[bytes]) -> list[Record | BadRecord]:
+    def _isolating(self, values: list[bytes]) -> list[DecodedRecord | BadRecord]:
         try:
             return self._decode_run(values)
         except BadRecord as error:
@@ -87,7 +89,7 @@ class Decoder:
             written = self._find(prefix)
             try:
                 check_evolution(written, self._schema, "a message")
-            except Mistake as mistake:
+            except ConfigError as mistake:
                 cure = "start the consumer again with the producer's current file"
                 raise Fenced(f"{str(mistake).partition(';')[0]}; {cure}") from None
             reader = _run_of(self._schema, prefix) if written["fields"] != self._schema["fields"] else None
@@ -97,7 +99,7 @@ class Decoder:
     def _decode_run(self, values: list[bytes]) -> list[Any]:
         """A damaged value shifts those after it, so each must be found to start with the prefix."""
         prefix = self._shared_prefix(values)
-        joined = io.BytesIO(b"".join([*columns.longs([len(values)]), *values, b"\0"]))
+        joined = io.BytesIO(b"".join([*columnar_encoder.longs([len(values)]), *values, b"\0"]))
         try:
             records: Any = fastavro.schemaless_reader(joined, *self._runs[prefix])
         except Exception as error:

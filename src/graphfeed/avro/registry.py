@@ -12,9 +12,9 @@ from urllib.parse import quote
 import fastavro
 import httpx
 
-from graphfeed import servers
 from graphfeed.avro.codec import REGISTERED, prefix_of
 from graphfeed.avro.schema import Schema
+from graphfeed.devstack import servers
 from graphfeed.errors import BadRecord, GraphfeedError, Outage, ServerError
 
 _URL = "SCHEMA_REGISTRY_URL"

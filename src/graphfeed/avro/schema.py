@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphfeed.project.contract import Contract, Field
+from graphfeed.config.contract import Contract, Field
 
 Schema = dict[str, Any]
 

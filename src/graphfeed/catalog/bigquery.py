@@ -12,11 +12,11 @@ from pydantic import Field, field_validator
 from graphfeed.catalog.entries import Edge, Entries, options_of
 from graphfeed.catalog.google import Api, Gone, Refused, place_of
 from graphfeed.catalog.ids import hashed_id, make_id
+from graphfeed.config.base import Model, Name
+from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
-from graphfeed.producers.http.calls import check_url
-from graphfeed.producers.source import Batch, Position, Read
-from graphfeed.project.base import Model, Name
-from graphfeed.project.producer import Producer
+from graphfeed.records.batches import Batch, Position, Read
+from graphfeed.sources.http.calls import check_url
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from graphfeed.api.connector import Connector
 from graphfeed.catalog.folder_export import export_folder
 from graphfeed.catalog.osi_export import export_model
-from graphfeed.connectors import ready_made
-from graphfeed.library.connector import Connector
-from graphfeed.project.project import Project
+from graphfeed.config.project import Project
+from graphfeed.connectors.ready_made import ready_made
 
 
 class _ReadyMade(Connector):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from graphfeed.catalog.ids import SECOND_LABELS, Claims, collision
-from graphfeed.producers.formats.text import BATCH_ROWS
-from graphfeed.producers.source import Batch
-from graphfeed.project.base import Mistake
-from graphfeed.project.producer import Producer
+from graphfeed.config.base import ConfigError
+from graphfeed.config.producer import Producer
+from graphfeed.records.batches import Batch
+from graphfeed.records.sizes import BATCH_ROWS
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -39,7 +39,7 @@ def options_of(producer: Producer, model: type[M]) -> M:
     except ValidationError as error:
         first = error.errors()[0]
         message = first["msg"].removeprefix("Value error, ")
-        raise Mistake(": ".join([*map(str, first["loc"]), message]), "options", *first["loc"]) from None
+        raise ConfigError(": ".join([*map(str, first["loc"]), message]), "options", *first["loc"]) from None
 
 
 class Entries:

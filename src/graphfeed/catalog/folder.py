@@ -8,11 +8,11 @@ from typing import Any
 from graphfeed.catalog.entries import options_of
 from graphfeed.catalog.layout import COLUMNS, SHEETS
 from graphfeed.catalog.sheets import Sheets
+from graphfeed.config.base import Model, Name
+from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
-from graphfeed.producers.files import FileSource
-from graphfeed.producers.source import Position, Read
-from graphfeed.project.base import Model, Name
-from graphfeed.project.producer import Producer
+from graphfeed.records.batches import Position, Read
+from graphfeed.sources.files import FileSource
 
 
 class _Options(Model):

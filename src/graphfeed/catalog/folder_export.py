@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from graphfeed.catalog.layout import GLOSSARY, SHEETS, VALUE, Level, Sheet
-from graphfeed.exporting.labels import stream
-from graphfeed.exporting.output import opened, write_csv
-from graphfeed.graph.neo4j.connection import Connection
+from graphfeed.graph.backends.neo4j.connection import Connection
+from graphfeed.ops.export.labels import stream
+from graphfeed.ops.export.output import opened, write_csv
 
 
 def export_folder(connection: Connection, folder: Path) -> int:

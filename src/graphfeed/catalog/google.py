@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from graphfeed.config.http import Http
 from graphfeed.errors import SourceError, Stopped
-from graphfeed.producers.http.calls import Call
-from graphfeed.producers.http.client import Client
-from graphfeed.producers.http.pace import back_off
-from graphfeed.project.http import Http
+from graphfeed.sources.http.calls import Call
+from graphfeed.sources.http.client import Client
+from graphfeed.sources.http.rate_limit import back_off
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform.read-only"
 _PAGE = 1000

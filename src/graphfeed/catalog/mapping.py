@@ -3,7 +3,7 @@
 from typing import Any
 
 from graphfeed.catalog.ids import SECOND_LABELS
-from graphfeed.graph.subgraph import Subgraph
+from graphfeed.graph.mapping.subgraph import Subgraph
 
 _NO_PROPERTIES = ("kind", "id", "edges")
 _LENT = {

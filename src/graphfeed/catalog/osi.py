@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from graphfeed.catalog.entries import Entries, options_of
 from graphfeed.catalog.osi_document import VERSION, Document
 from graphfeed.catalog.osi_models import Models
+from graphfeed.config.base import Model, Name
+from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
-from graphfeed.producers.files import FileSource
-from graphfeed.producers.formats.yaml import Yaml
-from graphfeed.producers.source import Batch, Position, Read
-from graphfeed.project.base import Model, Name
-from graphfeed.project.producer import Producer
+from graphfeed.formats.yaml import Yaml
+from graphfeed.records.batches import Batch, Position, Read
+from graphfeed.sources.files import FileSource
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from graphfeed.project.base import Name
+from graphfeed.config.base import Name
 
 VERSION = "0.1.1"
 

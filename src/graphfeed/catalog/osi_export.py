@@ -9,10 +9,10 @@ from ruamel.yaml import YAML
 
 from graphfeed.catalog.ids import last_name, make_id
 from graphfeed.catalog.osi_models import as_text
+from graphfeed.config.base import unknown
 from graphfeed.errors import ProjectError
-from graphfeed.exporting.output import opened
-from graphfeed.graph.neo4j.connection import Connection
-from graphfeed.project.base import unknown
+from graphfeed.graph.backends.neo4j.connection import Connection
+from graphfeed.ops.export.output import opened
 
 Part = dict[str, Any]
 

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 from graphfeed.catalog.entries import Edge
 from graphfeed.catalog.ids import Claims, collision, hashed_id, make_id
 from graphfeed.catalog.layout import COLUMNS, SHEETS, VALUE, Level, Sheet
-from graphfeed.producers.formats.csv import Csv, _Header
-from graphfeed.producers.source import Batch
-from graphfeed.project.producer import Producer
-from graphfeed.spreadsheets import unguard
+from graphfeed.config.producer import Producer
+from graphfeed.formats.csv.reader import Csv, _Header
+from graphfeed.records.batches import Batch
+from graphfeed.util.spreadsheets import unguard
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from graphfeed.cli.logs import printable
-from graphfeed.tally import OUTCOMES, Tally
+from graphfeed.util.tally import OUTCOMES, Tally
 
 _MEASURED_ROWS = 200
 _WIDEST_PADDING = 60

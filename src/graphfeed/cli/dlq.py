@@ -6,23 +6,23 @@ from collections import Counter
 
 import msgspec
 
-from graphfeed import letters
 from graphfeed.cli.display import json_lines, table
 from graphfeed.cli.project import sides
 from graphfeed.cli.work import REJECTED
+from graphfeed.config.project import Project
+from graphfeed.dlq.letters import DeadLetter, post
 from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.kafka.letters import Letter, post
-from graphfeed.project.project import Project
+from graphfeed.ops import dead_letters
 
 log = logging.getLogger(__name__)
 
 
-def _open(arguments: Namespace) -> tuple[Cluster, dict[str, Letter]]:
+def _open(arguments: Namespace) -> tuple[Cluster, dict[str, DeadLetter]]:
     project = Project.load(arguments.folder)
     chosen = sides(project, arguments.names)
     cluster = Cluster(project)
-    return cluster, letters.open_letters(cluster, *chosen)
+    return cluster, dead_letters.open_letters(cluster, *chosen)
 
 
 def show(arguments: Namespace) -> None:
@@ -42,7 +42,7 @@ def redrive(arguments: Namespace) -> int:
     failed = 0
     for side, name in before:
         try:
-            letters.redrive(cluster.project, side, name)
+            dead_letters.redrive(cluster.project, side, name)
         except GraphfeedError as error:
             log.error("%s", error, extra={"job": f"{side} {name}"})
             failed = max(failed, error.exit_status)

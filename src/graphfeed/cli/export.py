@@ -4,9 +4,9 @@ import logging
 from argparse import Namespace
 from contextlib import closing
 
+from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
-from graphfeed.graph.graphs import connect_neo4j
-from graphfeed.project.project import Project
+from graphfeed.graph.backends.registry import connect_neo4j
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def export(arguments: Namespace) -> None:
 
             count, unit = export_model(connection, arguments.model, output), "datasets"
         else:
-            from graphfeed.exporting.labels import export_label
+            from graphfeed.ops.export.labels import export_label
 
             by_suffix = "jsonl" if output and output.suffix.lower() in (".jsonl", ".ndjson") else "csv"
             count, unit = export_label(project, connection, what, arguments.format or by_suffix, output), "nodes"

@@ -4,9 +4,9 @@ from argparse import Namespace
 from contextlib import closing
 
 from graphfeed.cli.display import json_lines, table
-from graphfeed.graph.graphs import connect_neo4j
-from graphfeed.graph.neo4j.query import run_query
-from graphfeed.project.project import Project
+from graphfeed.config.project import Project
+from graphfeed.graph.backends.neo4j.query import run_query
+from graphfeed.graph.backends.registry import connect_neo4j
 
 
 def query(arguments: Namespace) -> None:
@@ -25,9 +25,9 @@ def query(arguments: Namespace) -> None:
 
 
 def search(arguments: Namespace) -> None:
-    from graphfeed import searching
+    from graphfeed.ops import search
 
-    hits = searching.search(Project.load(arguments.folder), arguments.text, arguments.login, arguments.limit)
+    hits = search.search(Project.load(arguments.folder), arguments.text, arguments.login, arguments.limit)
     if arguments.json:
         json_lines(hit._asdict() for hit in hits)
     elif hits:

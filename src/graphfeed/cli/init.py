@@ -4,18 +4,18 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphfeed import editing
 from graphfeed.cli.display import table
 from graphfeed.cli.logs import printable
-from graphfeed.connectors import connector_files, needed_variables
+from graphfeed.config import editor_schemas
+from graphfeed.config.base import ConfigError
+from graphfeed.config.project import Project
+from graphfeed.config.settings import check_name
+from graphfeed.connectors.ready_made import connector_files, needed_variables
 from graphfeed.errors import ProjectError
-from graphfeed.project.base import Mistake
-from graphfeed.project.project import Project
-from graphfeed.project.settings import check_name
-from graphfeed.scaffold import add_files, project_in
+from graphfeed.ops.init.scaffold import add_files, project_in
 
 if TYPE_CHECKING:
-    from graphfeed.drafting.draft import Draft
+    from graphfeed.ops.init.draft import Draft
 
 _SAMPLE_OPTIONS = ("name", "records", "key", "token", "header", "encoding", "dtd")
 
@@ -35,7 +35,7 @@ def init(arguments: Namespace) -> None:
         written = add_files(arguments.folder, files)
     except OSError as error:
         raise ProjectError(f"{error.filename}: {error.strerror}; check the path and its permissions") from None
-    except Mistake as mistake:
+    except ConfigError as mistake:
         raise ProjectError(str(mistake)) from None
     if guesses:
         table(["guessed", ""], guesses)
@@ -50,7 +50,7 @@ def init(arguments: Namespace) -> None:
 
 
 def _from_sample(arguments: Namespace, project: Project) -> "Draft":
-    from graphfeed.drafting.draft import Wishes, draft
+    from graphfeed.ops.init.draft import Wishes, draft
 
     if arguments.header and not arguments.token:
         raise ProjectError("--header names where the token goes; add --token")
@@ -61,8 +61,8 @@ def _from_sample(arguments: Namespace, project: Project) -> "Draft":
 
 def editor(arguments: Namespace) -> None:
     folder = Project.load(arguments.folder).folder
-    (folder / editing.FOLDER).mkdir(exist_ok=True)
-    for file, text in editing.schema_files().items():
+    (folder / editor_schemas.FOLDER).mkdir(exist_ok=True)
+    for file, text in editor_schemas.schema_files().items():
         (folder / file).write_text(text, encoding="utf-8")
         print(file)
 

@@ -13,13 +13,13 @@ import msgspec
 from graphfeed.cli.display import json_lines, table
 from graphfeed.cli.logs import printable
 from graphfeed.cli.project import sides
+from graphfeed.config.project import Project
 from graphfeed.errors import GraphfeedError, Outage, ProjectError, UnsetVariable
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.project.project import Project
 
 if TYPE_CHECKING:
-    from graphfeed.inspecting.status import ConsumerStatus, Status
-    from graphfeed.inspecting.trace import Trace
+    from graphfeed.ops.status import ConsumerStatus, Status
+    from graphfeed.ops.trace import Trace
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def _chosen(project: Project, names: list[str]) -> tuple[list[str], list[str]]:
 
 
 def status(arguments: Namespace) -> int:
-    from graphfeed.inspecting.status import status
+    from graphfeed.ops.status import status
 
     project = Project.load(arguments.folder)
     chosen = _chosen(project, arguments.names)
@@ -100,8 +100,8 @@ def _dashed(*values: Any) -> list[Any]:
 
 
 def verify(arguments: Namespace) -> int:
-    from graphfeed.inspecting.repair import repair
-    from graphfeed.inspecting.verify import Verification
+    from graphfeed.ops.verify.repair import repair
+    from graphfeed.ops.verify.verification import Verification
 
     if arguments.allow_deletes and not arguments.repair:
         raise ProjectError("--allow-deletes goes with --repair")
@@ -144,7 +144,7 @@ def _some(count: int, thing: str) -> str:
 
 
 def trace(arguments: Namespace) -> None:
-    from graphfeed.inspecting.trace import trace
+    from graphfeed.ops.trace import trace
 
     project = Project.load(arguments.folder)
     producers, consumers = _chosen(project, arguments.names)
@@ -182,7 +182,7 @@ def _show_trace(found: "Trace") -> None:
         line(f"dead letter of {letter.side} {letter.name}: {letter.place}: {letter.reason}")
     for name, graph in found.graphs.items():
         print()
-        line(f"consumer {name}: {graph.state}" + f" (message of {graph.stamp})" * bool(graph.stamp))
+        line(f"consumer {name}: {graph.state}" + f" (message of {graph.sent})" * bool(graph.sent))
         for node in graph.nodes:
             line(node["node"], node["properties"])
         for edge in graph.edges:

@@ -10,7 +10,7 @@ import sys
 from graphfeed.cli import logs
 from graphfeed.cli.arguments import build_parser
 from graphfeed.errors import GraphfeedError
-from graphfeed.running.tuning import preload
+from graphfeed.runtime.tuning import preload
 
 log = logging.getLogger("graphfeed")
 
@@ -44,7 +44,7 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (Exception, SystemExit) as error:
-        from graphfeed.running.crash import Crash
+        from graphfeed.runtime.crash import Crash
 
         log.error("%s", Crash.of(error))
         return 1

@@ -4,10 +4,10 @@ from argparse import Namespace
 from typing import Any
 
 from graphfeed.cli.display import json_lines, table
+from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
-from graphfeed.preview.page import write_page
-from graphfeed.preview.sketch import Sketch, sketch
-from graphfeed.project.project import Project
+from graphfeed.ops.preview.page import write_page
+from graphfeed.ops.preview.preview_graph import PreviewGraph, preview_graph
 
 _SHOWN_RECORDS = 3
 _SHOWN_SIGNS = 100
@@ -17,7 +17,7 @@ def preview(arguments: Namespace) -> int:
     project = Project.load(arguments.folder)
     if arguments.html and str(arguments.html) in project.consumers:
         raise ProjectError(f"--html takes a file; to draw that consumer, write `preview {arguments.html} --html`")
-    found = sketch(project, project.consumer_names(arguments.names), arguments.limit)
+    found = preview_graph(project, project.consumer_names(arguments.names), arguments.limit)
     if arguments.json:
         json_lines(_entries(found))
     else:
@@ -29,7 +29,7 @@ def preview(arguments: Namespace) -> int:
     return 3 if found.rejects else 0
 
 
-def _show(found: Sketch) -> None:
+def _show(found: PreviewGraph) -> None:
     for producer, records in found.records.items():
         for number, record in enumerate(records[:_SHOWN_RECORDS], 1):
             table([producer, f"record {number} of {len(records)}"], [(name, _brief(record[name])) for name in record])
@@ -61,7 +61,7 @@ def _plain(value: Any) -> str:
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _entries(found: Sketch) -> list[dict[str, Any]]:
+def _entries(found: PreviewGraph) -> list[dict[str, Any]]:
     ids = {node: index for index, node in enumerate(found.nodes)}
     return [
         *({"producer": name, "record": record} for name, records in found.records.items() for record in records),

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graphfeed.running.supervisor import Worker
+from graphfeed.runtime.supervisor import Worker
 
 
 @contextmanager

@@ -3,10 +3,10 @@
 import json
 from argparse import Namespace
 
-from graphfeed import checks
+from graphfeed.config.base import unknown
+from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
-from graphfeed.project.base import unknown
-from graphfeed.project.project import Project
+from graphfeed.ops import check as checks
 
 
 def sides(project: Project, names: list[str]) -> tuple[list[str], list[str]]:
@@ -44,6 +44,6 @@ def schema(arguments: Namespace) -> None:
         file.write_text(json.dumps(content, indent=2) + "\n")
         print(file.relative_to(project.folder))
     if by_hand := [name for name in by_hand if project.consumer(name).graph == "curiosity"]:
-        from graphfeed.graph.curiosity.schema import Schema
+        from graphfeed.graph.backends.curiosity.schema import WorkspaceSchema
 
-        print("", *Schema(project, by_hand).lines(), sep="\n")
+        print("", *WorkspaceSchema(project, by_hand).lines(), sep="\n")

@@ -4,10 +4,10 @@ import sys
 from argparse import Namespace
 
 from graphfeed.cli.display import table
+from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
-from graphfeed.project.project import Project
-from graphfeed.pruning import find_leftovers
-from graphfeed.pruning import prune as remove
+from graphfeed.ops.prune import find_leftovers
+from graphfeed.ops.prune import prune as remove
 
 
 def prune(arguments: Namespace) -> None:
@@ -18,8 +18,8 @@ def prune(arguments: Namespace) -> None:
         return
     rows: list[tuple[object, ...]] = []
     for leftover in leftovers:
-        for owner, count in leftover.records.items():
-            rows.append((leftover.group, owner.producer, owner.kind.label.strip("-"), count))
+        for record_type, count in leftover.records.items():
+            rows.append((leftover.group, record_type.producer, record_type.node_type.label.strip("-"), count))
         if not leftover.records:
             rows.append((leftover.group, "-", "-", 0))
     table(["consumer", "producer", "label", "records"], rows)

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
+from graphfeed.config.project import environment
+from graphfeed.devstack.local import Stack
 from graphfeed.errors import GraphfeedError
-from graphfeed.project.project import environment
-from graphfeed.stack.local import Stack
 
 
 def _stack(arguments: Namespace) -> Stack:

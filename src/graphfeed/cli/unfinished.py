@@ -3,10 +3,10 @@
 import logging
 import threading
 
+from graphfeed.config.project import Project
 from graphfeed.errors import Outage, Stopped
-from graphfeed.patience import patiently
-from graphfeed.project.project import Project
-from graphfeed.running.jobs import Job
+from graphfeed.runtime.jobs import Job
+from graphfeed.util.retry import retry_through_outages
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 def report_unfinished(project: Project, jobs: list[Job], stop: threading.Event) -> bool:
     """Log why the graph is known to differ from these jobs' sources, and return whether it is."""
     try:
-        causes = patiently(lambda: _causes(project, jobs), stop)
+        causes = retry_through_outages(lambda: _causes(project, jobs), stop)
     except Stopped:
         if jobs[0].once:
             raise Outage("stopped before the dead letters could be read; see `graphfeed status`") from None
@@ -28,7 +28,7 @@ def _causes(project: Project, jobs: list[Job]) -> list[str]:
     from graphfeed.kafka import topics
     from graphfeed.kafka.cluster import Cluster
     from graphfeed.kafka.state import read_state
-    from graphfeed.letters import open_letters
+    from graphfeed.ops.dead_letters import open_letters
 
     cluster, causes = Cluster(project), []
     producers = {job.name for job in jobs if job.kind == "producer"}

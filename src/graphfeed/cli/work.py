@@ -10,23 +10,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from graphfeed import checks, servers
 from graphfeed.cli.display import summary
 from graphfeed.cli.progress import showing
 from graphfeed.cli.unfinished import report_unfinished
+from graphfeed.config.base import seconds
+from graphfeed.config.project import Project
+from graphfeed.devstack import servers
 from graphfeed.errors import GraphfeedError, ProjectError, Stopped
-from graphfeed.graph.changes import Only
-from graphfeed.graph.graphs import takes_one_writer
-from graphfeed.graph.only import check_only
-from graphfeed.project.base import seconds
-from graphfeed.project.project import Project
-from graphfeed.running.jobs import Job
-from graphfeed.running.launcher import Launcher
-from graphfeed.running.monitor import monitored, store_final_error
-from graphfeed.running.problems import graph_problems
-from graphfeed.running.supervisor import Supervisor, Worker
-from graphfeed.running.tuning import preload
-from graphfeed.tally import Tally
+from graphfeed.graph.backends.registry import takes_one_writer
+from graphfeed.graph.mapping.load_filter import check_load_filter
+from graphfeed.graph.model.changes import LoadFilter
+from graphfeed.ops import check
+from graphfeed.runtime.jobs import Job
+from graphfeed.runtime.launcher import Launcher
+from graphfeed.runtime.monitor import monitored, store_final_error
+from graphfeed.runtime.problems import graph_problems
+from graphfeed.runtime.supervisor import Supervisor, Worker
+from graphfeed.runtime.tuning import preload
+from graphfeed.util.tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -81,16 +82,16 @@ def _consumer_jobs(project: Project, names: list[str], arguments: Namespace) -> 
     return [Job("consumer", name, arguments.once, number, only=only) for name in names for number in numbers]
 
 
-def _only(arguments: Namespace) -> Only | None:
+def _only(arguments: Namespace) -> LoadFilter | None:
     labels, types = (
         None if text is None else frozenset(filter(None, map(str.strip, text.split(","))))
         for text in (arguments.include_nodes, arguments.include_relationships)
     )
-    return None if labels is None and types is None else Only(labels, types)
+    return None if labels is None and types is None else LoadFilter(labels, types)
 
 
 def _moment(text: str) -> int:
-    from graphfeed.producers.times import parse_time
+    from graphfeed.records.times import parse_time
 
     try:
         return (
@@ -106,9 +107,9 @@ def _check(project: Project, jobs: list[Job], side: str) -> None:
     if not jobs:
         raise ProjectError(f"{side}/ has no .yaml file; write one, or let `graphfeed init` do it")
     producers = [job.name for job in jobs if job.kind == "producer"]
-    checks.check(project, producers, {job.name for job in jobs if job.kind != "producer"})
+    check.check(project, producers, {job.name for job in jobs if job.kind != "producer"})
     if only := jobs[-1].only:
-        check_only(project, {job.name for job in jobs if job.only}, only)
+        check_load_filter(project, {job.name for job in jobs if job.only}, only)
 
 
 @contextmanager
@@ -125,7 +126,7 @@ def _workers(
         launcher = held.enter_context(closing(Launcher(project, jobs))) if supervised else None
         _check(project, jobs, side)
         if metrics:
-            from graphfeed.running.metrics import serving
+            from graphfeed.runtime.metrics import serving
 
             held.enter_context(serving(project.name, workers, *metrics))
         yield workers, launcher

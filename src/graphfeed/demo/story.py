@@ -9,19 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from graphfeed import servers
-from graphfeed.connectors import connector_files
+from graphfeed.config.project import Project, environment
+from graphfeed.connectors.ready_made import connector_files
 from graphfeed.demo.newsroom import ARCHIVED, LIVE, Newsroom, write_archive
+from graphfeed.devstack import servers
+from graphfeed.devstack.local import Stack
 from graphfeed.errors import GraphfeedError
-from graphfeed.graph.graphs import connect_neo4j
-from graphfeed.graph.neo4j.connection import Connection
-from graphfeed.preview.page import write_page
-from graphfeed.preview.sketch import sketch
-from graphfeed.project.project import Project, environment
-from graphfeed.running.jobs import Job
-from graphfeed.scaffold import add_files
-from graphfeed.stack.local import Stack
-from graphfeed.tally import Tally
+from graphfeed.graph.backends.neo4j.connection import Connection
+from graphfeed.graph.backends.registry import connect_neo4j
+from graphfeed.ops.init.scaffold import add_files
+from graphfeed.ops.preview.page import write_page
+from graphfeed.ops.preview.preview_graph import preview_graph
+from graphfeed.runtime.jobs import Job
+from graphfeed.util.tally import Tally
 
 _NAME = "graphfeed-demo"
 _PAGE = "graphfeed-demo.html"
@@ -66,7 +66,7 @@ def tell(folder: Path, say: Callable[[str], None], show: Show) -> None:
         with _live(project) as wait_until:
             _change_one(newsroom, graph, wait_until, say)
 
-        write_page(sketch(project, ["news"], _DRAWN), folder / _PAGE)
+        write_page(preview_graph(project, ["news"], _DRAWN), folder / _PAGE)
         say(f"\nOpen {folder / _PAGE} to see the graph of each source's first {_DRAWN} articles.")
 
 

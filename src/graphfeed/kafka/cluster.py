@@ -17,10 +17,11 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from graphfeed import limits, servers
+from graphfeed import limits
+from graphfeed.config.project import Project
+from graphfeed.config.settings import KAFKA_VARIABLES
+from graphfeed.devstack import servers
 from graphfeed.errors import Fenced, GraphfeedError, Outage, ProjectError, ServerError
-from graphfeed.project.project import Project
-from graphfeed.project.settings import KAFKA_VARIABLES
 
 Partition = tuple[str, int]
 Offsets = dict[Partition, int]

@@ -1,20 +1,18 @@
 """What a message carries beside its value: its key, and one header. docs/formats.md has the layout."""
 
-from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any
 
 import msgspec
 
 from graphfeed.errors import BadRecord, GraphfeedError
+from graphfeed.records.keys import Version
 
 FORMAT = 2
 HEADER = "graphfeed"
 
 REJECT_SUFFIX = "\0rejected"
 """Ends the key of a reject's marker, so that compaction keeps the record's last good value beside it."""
-
-Version = int | float | None
 
 
 class Event(IntEnum):
@@ -26,7 +24,7 @@ class Event(IntEnum):
 class Envelope(msgspec.Struct, array_like=True, gc=False):
     format: int
     event: Event
-    stamp: int
+    sequence: int
     """Rises with each message of a key. It is the time of sending in microseconds, unless the clock went back."""
     content: int
     """The hash of the record as the source gave it."""
@@ -56,17 +54,3 @@ def unpack(headers: Any) -> Envelope:
                 raise GraphfeedError("a message was written by a newer graphfeed; upgrade graphfeed")
             return envelope
     raise BadRecord("the message was not written by a graphfeed producer: it has no readable `graphfeed` header")
-
-
-def key_texts(columns: Sequence[Sequence[Any]]) -> list[str]:
-    """Each row's key as text: the value itself, or a JSON list for a key of several fields."""
-    if len(columns) == 1:
-        return list(map(str, columns[0]))
-    return [msgspec.json.encode(parts).decode() for parts in zip(*columns, strict=True)]
-
-
-def key_reader(types: Sequence[str]) -> Callable[[str], Any]:
-    """From a key's text back to its value, or a tuple of values. Raises ValueError."""
-    if len(types) > 1:
-        return lambda text: tuple(msgspec.json.decode(text))
-    return str if types[0] in ("string", "decimal") else int

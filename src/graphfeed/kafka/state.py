@@ -21,7 +21,7 @@ class ProducerState(msgspec.Struct):
     """The fingerprint of the definition under which `position` was reached."""
     position: dict[str, Any] | None = None
     """It can be large, so it is stored under a key of its own, and only when it changes."""
-    stamp: int = 0
+    sequence: int = msgspec.field(default=0, name="stamp")
     """The highest stamp sent."""
     refused_among: int = 0
     """While reads are refused for deleting too much: how many records were live before the first of them."""

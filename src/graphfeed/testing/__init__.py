@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from graphfeed.lazy import exports
+from graphfeed.util.lazy import exports
 
 _MODULES = {
     "check_connector": "testing.conformance",

@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 import neo4j
 
+from graphfeed.api.protocols import SourceConnectorProtocol
 from graphfeed.errors import StateError
-from graphfeed.library.protocols import SourceConnectorProtocol
 from graphfeed.testing.sandbox import Sandbox
 from graphfeed.testing.snapshot import Snapshot
 

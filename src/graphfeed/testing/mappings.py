@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphfeed.graph.changes import Content
-from graphfeed.graph.contents import fill
-from graphfeed.graph.labels import Labels
-from graphfeed.graph.shapes import Key
-from graphfeed.graph.subgraph import Node, Subgraph
+from graphfeed.graph.mapping.contents import fill
+from graphfeed.graph.mapping.labels import Labels
+from graphfeed.graph.mapping.subgraph import Node, Subgraph
+from graphfeed.graph.model.changes import Content
+from graphfeed.graph.model.schema import Key
 
 Name = tuple[str, Key]
 """A label and a key. A key of several properties is a tuple, in the order of their names."""
@@ -42,7 +42,7 @@ def map_record(
 
     def note(each: Node) -> Name:
         assert each.keyed is not None
-        name = each.keyed.kind.label, each.key
+        name = each.keyed.node_type.label, each.key
         mapped.nodes.setdefault(name, {}).update(_valued(each.properties))
         if each.extra:
             mapped.labels[name] = set(each.extra)

@@ -5,15 +5,15 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from graphfeed.graph.neo4j.connection import Connection
-from graphfeed.graph.neo4j.cypher import quote
+from graphfeed.config.project import Project
+from graphfeed.config.settings import KAFKA_VARIABLES
+from graphfeed.graph.backends.neo4j.connection import Connection
+from graphfeed.graph.backends.neo4j.cypher import quote
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.project.project import Project
-from graphfeed.project.settings import KAFKA_VARIABLES
-from graphfeed.running.jobs import Job
-from graphfeed.running.monitor import monitored
-from graphfeed.tally import Tally
+from graphfeed.runtime.jobs import Job
+from graphfeed.runtime.monitor import monitored
 from graphfeed.testing.snapshot import Snapshot, take_snapshot
+from graphfeed.util.tally import Tally
 
 
 class Sandbox:

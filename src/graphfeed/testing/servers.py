@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from graphfeed.stack.local import Stack
+from graphfeed.devstack.local import Stack
 
 # This is Kafka 3.8. Kafka 3.9.0, in cp-kafka 7.9.0, refuses the controller's listener that testcontainers sets
 # (KAFKA-18281).

@@ -12,6 +12,6 @@ def project_names(action: Action, parsed_args: Namespace, **_: Any) -> list[str]
 
 
 def connector_names(**_: Any) -> list[str]:
-    from graphfeed.connectors import ready_made
+    from graphfeed.connectors.ready_made import ready_made
 
     return list(ready_made().consumers)

@@ -1,0 +1,205 @@
+"""One consumer and its producers, run in stages from Python."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from graphfeed.config.code import resolve
+from graphfeed.config.project import Project
+from graphfeed.errors import GraphfeedError, ProjectError, StateError, Stopped
+from graphfeed.graph.backends.registry import connect_neo4j
+from graphfeed.graph.mapping.load_filter import check_load_filter
+from graphfeed.graph.model.changes import LoadFilter
+from graphfeed.ops import check
+from graphfeed.ops.dry_run import dry_run
+from graphfeed.runtime.jobs import Job
+from graphfeed.runtime.monitor import monitored
+from graphfeed.sources.python import takes
+from graphfeed.util.retry import retry_through_outages
+from graphfeed.util.tally import Tally
+
+if TYPE_CHECKING:
+    from graphfeed.graph.backends.neo4j.connection import Connection
+
+log = logging.getLogger(__name__)
+
+Types = str | Iterable[str] | None
+
+_STAGES = ("extract", "transform", "load")
+
+
+class Connector:
+    """Takes what is stable: a project or its folder, the consumer if there are several, and perhaps a Neo4j driver.
+
+    Nothing connects until a stage runs. A stage waits out an outage; `close`, from another thread, ends that wait.
+    """
+
+    def __init__(self, project: Project | str | Path = ".", consumer: str | None = None, *, driver: Any = None) -> None:
+        self.project = project if isinstance(project, Project) else Project.load(project)
+        names = self.project.consumer_names([consumer] if consumer else [])
+        if len(names) != 1:
+            raise ProjectError(f"a connector runs one consumer; name one of: {', '.join(names) or '(none)'}")
+        self.consumer = names[0]
+        check.check(self.project, consumers=names)
+        self._driver = driver
+        self._held, self._closed = ExitStack(), threading.Event()
+        self._done = 0
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close what the connector made. What was passed in stays open."""
+        self._closed.set()
+        self._held.close()
+
+    @property
+    def connection(self) -> "Connection":
+        """The way to Neo4j, for a subclass's `export`."""
+        self._check_open()
+        return self._connection
+
+    @cached_property
+    def _connection(self) -> "Connection":
+        return self._held.enter_context(closing(connect_neo4j(self.project, self._driver)))
+
+    def extract(
+        self,
+        *,
+        full: bool = False,
+        allow_deletes: bool = False,
+        accept_older: bool = False,
+        variables: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> Tally:
+        """Read each source once, into its topic. `options` go to the Python sources that take them.
+
+        If one source fails, the others are still read, and then its error is raised.
+        """
+        names = self.project.producers_of([self.consumer])
+        with self._stage("extract", ", ".join(map(self.project.topic, names))) as tally:
+            project = self._varied(names, variables or {}, options)
+            check.check(project, names)
+            errors = []
+            for name in names:
+                own = Tally()
+                job = Job("producer", name, True, full=full, allow_deletes=allow_deletes, accept_older=accept_older)
+                try:
+                    with monitored(project, job, self._closed, own):
+                        job.perform(project, self._closed, own)
+                except GraphfeedError as error:
+                    errors.append(error)
+                self._check_open()
+                tally.add(own)
+                tally.by_type.update({(name, what): own.counts[what] for what in ("sent", "deleted")})
+            for later in errors[1:]:
+                log.error("%s", later)
+            if errors:
+                raise errors[0]
+        return tally
+
+    def transform(self, *, rehearsal: bool = True) -> Tally:
+        """Validate and map what is not loaded yet, and count the result. Nothing is kept, and nothing is written.
+
+        `load` maps each batch itself. So `ingest` leaves out the `rehearsal`, and this stage only checks the mapping.
+        """
+        target = self.project.group(self.consumer) + ("" if rehearsal else ", mapped as it loads")
+        with self._stage("transform", target) as tally:
+            if rehearsal:
+                tally.add(
+                    retry_through_outages(lambda: dry_run(self.project, self.consumer, self._closed), self._closed)
+                )
+            else:
+                check.check(self.project, consumers=[self.consumer])
+        return tally
+
+    def load(self, *, include_nodes: Types = None, include_relationships: Types = None) -> Tally:
+        """Write the graph, then commit the offsets. A load that leaves types out deletes none, and commits none."""
+        job = Job("consumer", self.consumer, True, only=self._only(include_nodes, include_relationships))
+        with self._stage("load", self._graph) as tally, monitored(self.project, job, self._closed, tally):
+            job.perform(self.project, self._closed, tally, client=self._driver)
+        return tally
+
+    def ingest(self, *, include_nodes: Types = None, include_relationships: Types = None, **run: Any) -> Tally:
+        """All three stages. Takes what `extract` and `load` take, and returns the load's tally with all rejects."""
+        only = self._only(include_nodes, include_relationships) or LoadFilter()
+        extracted = self.extract(**run)
+        self.transform(rehearsal=False)
+        loaded = self.load(include_nodes=only.labels, include_relationships=only.types)
+        loaded.counts["rejected"] += extracted.counts["rejected"]
+        return loaded
+
+    def replay(self) -> Tally:
+        """Map the topics again, as is due after the mapping has changed. The sources are not read."""
+        with self._logged("replay", self._graph) as tally:
+            Job("replay", self.consumer, True).perform(self.project, self._closed, tally, client=self._driver)
+        return tally
+
+    @property
+    def _graph(self) -> str:
+        return f"{self.project.group(self.consumer)} into {self.project.consumer(self.consumer).graph}"
+
+    def _check_open(self) -> None:
+        if self._closed.is_set():
+            raise StateError("the connector is closed; make a new one")
+
+    @contextmanager
+    def _stage(self, name: str, target: str) -> Iterator[Tally]:
+        """A stage undoes those after it, and counts as done only if it ends well."""
+        self._check_open()
+        number = _STAGES.index(name)
+        if number > self._done:
+            raise StateError(f"{name}() needs {_STAGES[self._done]}() to have run; call that first, or use ingest()")
+        self._done = number
+        with self._logged(name, target) as tally:
+            yield tally
+        self._done = number + 1
+
+    @contextmanager
+    def _logged(self, name: str, target: str) -> Iterator[Tally]:
+        self._check_open()
+        tally, began = Tally(), time.monotonic()
+        with suppress(Stopped):
+            yield tally
+        self._check_open()
+        log.info("%s %s: %s in %.2f s", name, target, _counts(tally), time.monotonic() - began)
+
+    def _only(self, nodes: Types, relationships: Types) -> LoadFilter | None:
+        if nodes is None and relationships is None:
+            return None
+        only = LoadFilter(_named(nodes), _named(relationships))
+        check_load_filter(self.project, [self.consumer], only)
+        return only
+
+    def _varied(self, names: list[str], variables: Mapping[str, str], options: dict[str, Any]) -> Project:
+        project, given = self.project.varied(variables, {}), {}
+        for name in names if options else ():
+            if source := project.producer(name).python:
+                with project.producers[name].locating():
+                    function = resolve(source, project.folder, "python")
+                given[name] = {option: value for option, value in options.items() if takes(function, option)}
+        for option in sorted(set(options).difference(*given.values())):
+            raise ProjectError(f'no source of {self.consumer} takes the option "{option}"; check its spelling')
+        return project.varied({}, given)
+
+
+def _named(types: Types) -> frozenset[str] | None:
+    return None if types is None else frozenset([types] if isinstance(types, str) else types)
+
+
+def _counts(tally: Tally) -> str:
+    by_type = defaultdict(list)
+    for (name, what), count in sorted((+tally.by_type).items()):
+        by_type[name].append(f"{count:,} {what}")
+    records = ", ".join(f"{count:,} {what}" for what, count in (+tally.counts).items()) or "no records"
+    return "; ".join([records, *(f"{name} {', '.join(counts)}" for name, counts in by_type.items())])

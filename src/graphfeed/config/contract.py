@@ -1,0 +1,156 @@
+"""The part of a producer that consumers rely on: its fields, key and version."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ValidationInfo, WithJsonSchema, field_validator, model_validator
+from pydantic import Field as Described
+
+from graphfeed.config.base import ConfigError, Model, Names, unknown
+
+FieldType = Literal["string", "int", "float", "bool", "timestamp", "date", "decimal", "json"]
+
+_OTHER_NAMES = {"datetime": "timestamp", "time": "timestamp", "text": "string", "number": "float", "long": "int"}
+
+NUMBER_TYPES = ("int", "float", "decimal")
+
+_OPTION_TYPES = {"format": ("timestamp", "date"), "markup": ("string",), "decimal_mark": NUMBER_TYPES}
+
+EPOCH_UNITS = {"seconds": 1_000_000, "millis": 1000, "micros": 1}
+"""The time formats that count from 1970, and the microseconds in one of each."""
+
+
+def _check_pattern(pattern: str) -> None:
+    try:
+        read = datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(pattern), pattern)
+    except (ValueError, re.error):
+        read = None
+    if read is None or read.year != 2001:
+        cure = f'a strptime pattern with a year, such as "%d/%m/%Y", or one of: {", ".join(EPOCH_UNITS)}'
+        raise ConfigError(f'"{pattern}" is no time format; use {cure}', "format")
+
+
+def _check_names(fields: dict[str, "Field"]) -> None:
+    for name in fields:
+        if not (name.isascii() and name.isidentifier()):
+            cure = "use letters, digits and _, and put the source's own name in `path`"
+            raise ConfigError(f'"{name}" cannot name an Avro field; {cure}', "fields", name)
+
+
+class Field(Model):
+    type: FieldType = "string"
+    path: str | None = Described(None, description="Where the value is in a record. Default: the field's name.")
+    many: bool = Described(False, description="The value is a list.")
+    required: bool = Described(False, description="Reject a record that lacks the value.")
+    fields: dict[str, "Field"] | None = Described(None, description="The fields of a nested object.")
+    format: str | None = Described(
+        None, description="A time's spelling: a strptime pattern, seconds, millis or micros."
+    )
+    split: str | None = Described(None, min_length=1, description="Cut text into a list at this. Implies `many`.")
+    markup: bool = Described(False, description="Keep the tags inside an XML element.")
+    decimal_mark: Literal[".", ","] | None = Described(None, description="Also allows thousands separators.")
+    nulls: Names = Described([], description="Texts that mean no value, such as N/A.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, data: Any) -> Any:
+        data = {"type": data} if isinstance(data, str) else {} if data is None else data
+        kind = data.get("type", "string") if isinstance(data, dict) else "string"
+        if kind not in get_args(FieldType):
+            other = _OTHER_NAMES.get(str(kind))
+            message = f'unknown type "{kind}"; did you mean "{other}"?'
+            raise ConfigError(message if other else unknown("type", kind, get_args(FieldType)), "type")
+        return {"many": True} | data if isinstance(data, dict) and data.get("split") else data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.fields is not None:
+            _check_names(self.fields)
+            if not self.fields:
+                raise ConfigError("a nested object needs at least one field", "fields")
+            if self.type != "string" or self.split or self.markup or self.nulls:
+                raise ConfigError("a nested object takes only `path`, `many` and `required` beside `fields`", "fields")
+        for option, types in _OPTION_TYPES.items():
+            if getattr(self, option) and self.type not in types:
+                raise ConfigError(f"`{option}` needs a field of type {' or '.join(types)}", option)
+        if self.split and not self.many:
+            raise ConfigError("`split` makes a list; remove `many: false`", "many")
+        if self.format is not None and self.format not in EPOCH_UNITS:
+            _check_pattern(self.format)
+        return self
+
+
+def scalar_fields(fields: dict[str, Field]) -> Iterator[Field]:
+    """The fields that are not nested objects, at any depth."""
+    for field in fields.values():
+        if field.fields:
+            yield from scalar_fields(field.fields)
+        else:
+            yield field
+
+
+class Contract(Model):
+    key: Names = Described(min_length=1, description="The field, or fields, that identify a record.")
+    version: str | None = Described(None, description="The field that rises when a record changes.")
+    former_version: str | None = Described(
+        None, description="The field that was the `version` of stored messages. Today's versions are all higher."
+    )
+    deleted_when: str | None = Described(None, description="The field whose true value deletes the record.")
+    timezone: str = Described("UTC", description="The zone of times that name none.")
+    decimal_mark: Literal[".", ","] | None = Described(None, description="For each number field that names none.")
+    model: Annotated[type[BaseModel], WithJsonSchema({"type": "string"})] | None = Described(
+        None, exclude=True, description="A pydantic model that gives the fields, as module:Class."
+    )
+    fields: dict[str, Field] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fields_of_model(cls, data: Any, info: ValidationInfo) -> Any:
+        """The context of the validation is the project's folder."""
+        if not isinstance(data, dict) or data.get("model") is None:
+            return data
+        from graphfeed.config.models import with_model
+
+        return with_model(data, info.context or Path())
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f'unknown time zone "{name}"; use a name such as Europe/Berlin') from None
+        return name
+
+    @model_validator(mode="after")
+    def _named_fields_fit(self) -> Self:
+        if not self.fields:
+            raise ConfigError("`fields` is missing; add it, or name a pydantic `model`", "fields")
+        _check_names(self.fields)
+        for name in self.key:
+            self._single("key", name, ("string", "int", "date", "timestamp", "decimal"))
+        if self.version:
+            self._single("version", self.version, ("int", "float", "timestamp", "date"))
+        if self.deleted_when:
+            self._single("deleted_when", self.deleted_when, ("bool", "timestamp", "date"))
+        if self.former_version and not self.version:
+            raise ConfigError("`former_version` needs a `version` that takes its place", "former_version")
+        return self
+
+    @model_validator(mode="after")
+    def _pass_on_decimal_mark(self) -> Self:
+        for field in scalar_fields(self.fields):
+            if self.decimal_mark and field.type in NUMBER_TYPES and field.decimal_mark is None:
+                field.decimal_mark = self.decimal_mark
+        return self
+
+    def _single(self, role: str, name: str, types: tuple[str, ...]) -> None:
+        field = self.fields.get(name)
+        if field is None:
+            raise ConfigError(unknown("field", name, self.fields), role)
+        if field.many or field.fields or field.type not in types:
+            raise ConfigError(f'`{role}` needs one value of type {" or ".join(types)}; give "{name}" such a type', role)

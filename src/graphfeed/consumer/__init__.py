@@ -1,0 +1,1 @@
+"""The consumer: from topics to a graph."""

@@ -1,1 +1,0 @@
-"""From topics to a graph."""

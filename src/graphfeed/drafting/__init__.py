@@ -1,1 +1,0 @@
-"""`graphfeed init`: from a sample to a producer and a mapping."""

@@ -1,1 +1,0 @@
-"""Reads the graph out into files."""

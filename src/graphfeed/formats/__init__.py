@@ -1,0 +1,1 @@
+"""File formats. Each turns bytes into batches of rows."""

@@ -1,0 +1,1 @@
+"""The graphs that graphfeed can write to."""

@@ -1,0 +1,1 @@
+"""The Curiosity back end."""

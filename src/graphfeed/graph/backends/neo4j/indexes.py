@@ -1,0 +1,132 @@
+"""The constraints and indexes that a mapping needs, online before the first write."""
+
+import logging
+from collections.abc import Iterable
+
+from graphfeed.errors import BadRecord, GraphfeedError, ServerError
+from graphfeed.graph.backends.neo4j.connection import Connection
+from graphfeed.graph.backends.neo4j.cypher import quote, stored_node_type
+from graphfeed.graph.model.layout import Layout
+from graphfeed.graph.model.schema import TEAM, Column, NodeType
+from graphfeed.util.hashing import fingerprint
+
+log = logging.getLogger(__name__)
+
+
+def text_index(project: str, label: str) -> str:
+    return f"graphfeed_{project}_{label}_text"
+
+
+def _constraint(node_type: NodeType) -> str:
+    return f"graphfeed_key_{fingerprint(node_type.label, [column.name for column in node_type.key])}"
+
+
+class Keys:
+    """The uniqueness constraints, as read when this is made. They are what makes a race to create a node fail."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._read()
+
+    def constrained(self, node_types: Iterable[NodeType]) -> set[NodeType]:
+        unique = {(node_type.label, _names(node_type)) for node_type in self._found.values()}
+        return {
+            node_type for node_type in node_types if (node_type.label, _names(stored_node_type(node_type))) in unique
+        }
+
+    def ensure(self, node_types: Iterable[NodeType]) -> None:
+        wanted = set(node_types)
+        for node_type in sorted(wanted - self.constrained(wanted), key=_constraint):
+            self._create(stored_node_type(node_type))
+            self._found[_constraint(stored_node_type(node_type))] = stored_node_type(node_type)
+        if TEAM in wanted and _constraint(TEAM) in self._found:
+            # Format 1 had one team of each name for all projects.
+            self.drop(TEAM)
+
+    def drop(self, node_type: NodeType) -> None:
+        self._connection.ask(f"DROP CONSTRAINT {quote(_constraint(node_type))} IF EXISTS")
+        self._found.pop(_constraint(node_type), None)
+
+    def drop_idle_narrower(self, node_types: Iterable[NodeType]) -> None:
+        """Emptying a graph leaves its constraints, and one of ours on part of today's key would refuse good nodes."""
+        for node_type in node_types:
+            for other in list(self._found.values()):
+                narrower = other.label == node_type.label and _names(other) < _names(node_type)
+                if narrower and not self._connection.ask(f"MATCH (n:{quote(node_type.label)}) RETURN 1 LIMIT 1"):
+                    self.drop(other)
+
+    def warn_of_others(self, node_types: Iterable[NodeType]) -> None:
+        """A constraint outlives the mapping that made it, and still binds the label's nodes."""
+        own = {_constraint(stored_node_type(node_type)): node_type.label for node_type in node_types}
+        for name, other in self._found.items():
+            if name.startswith("graphfeed_key_") and name not in own and other.label in own.values():
+                cure = f"rename the label, or if nothing uses that key any more, DROP CONSTRAINT {quote(name)}"
+                key = [column.name for column in other.key]
+                log.warning("another mapping has keyed %s by %s, which must be unique too; %s", other.label, key, cure)
+
+    def _read(self) -> None:
+        self._found = {
+            row["name"]: NodeType(row["labelsOrTypes"][0], tuple(map(Column, row["properties"])))
+            for row in self._connection.ask("SHOW CONSTRAINTS")
+            if row["entityType"] == "NODE" and ("UNIQUENESS" in row["type"] or "KEY" in row["type"])
+        }
+
+    def _create(self, node_type: NodeType) -> None:
+        names = ", ".join(f"n.{quote(column.name)}" for column in node_type.key)
+        statement = f"CREATE CONSTRAINT {quote(_constraint(node_type))} IF NOT EXISTS FOR (n:{quote(node_type.label)})"
+        try:
+            self._connection.ask(f"{statement} REQUIRE ({names}) IS UNIQUE")
+        except GraphfeedError as error:
+            self._read()
+            if self.constrained([node_type]):
+                return
+            key = f"{node_type.label}({', '.join(column.name for column in node_type.key)})"
+            if "IndexAlreadyExists" in str(error):
+                raise GraphfeedError(
+                    f"a plain index on {key} is in the way of its unique key; drop that index"
+                ) from None
+            if isinstance(error, BadRecord) or "ConstraintCreationFailed" in str(error):
+                if _has_twins(self._connection, node_type):
+                    raise GraphfeedError(f"the graph has two {key} with one key; merge or delete them") from None
+                raise ServerError(f"Neo4j has not made the unique key {key} yet") from None
+            raise
+
+
+def ensure_search(connection: Connection, layout: Layout) -> None:
+    """The full-text and vector indexes. One of ours that no longer matches the mapping is made again."""
+    if not (layout.text or layout.vectors):
+        return
+    rows = connection.ask("SHOW INDEXES YIELD name, type, labelsOrTypes, properties, options RETURN *")
+    found = {row["name"]: row for row in rows}
+    for label, properties in layout.text.items():
+        name = text_index(layout.project, label)
+        listed = ", ".join(f"n.{quote(each)}" for each in properties)
+        if name not in found or found[name]["properties"] != properties:
+            _replace(connection, name, name in found, "FULLTEXT", f"(n:{quote(label)}) ON EACH [{listed}]")
+    for (label, vector), dimensions in layout.vectors.items():
+        name = f"graphfeed_{label}_{vector}_vector"
+        options = f"{{indexConfig: {{`vector.dimensions`: {dimensions:d}, `vector.similarity_function`: 'cosine'}}}}"
+        if name not in found or found[name]["options"]["indexConfig"]["vector.dimensions"] != dimensions:
+            _replace(
+                connection, name, name in found, "VECTOR", f"(n:{quote(label)}) ON n.{quote(vector)} OPTIONS {options}"
+            )
+
+
+def _replace(connection: Connection, name: str, exists: bool, node_type: str, target: str) -> None:
+    if exists:
+        connection.ask(f"DROP INDEX {quote(name)} IF EXISTS")
+    try:
+        connection.ask(f"CREATE {node_type} INDEX {quote(name)} IF NOT EXISTS FOR {target}")
+    except GraphfeedError as error:
+        if "AlreadyExists" not in str(error):
+            raise
+
+
+def _names(node_type: NodeType) -> frozenset[str]:
+    return frozenset(column.name for column in node_type.key)
+
+
+def _has_twins(connection: Connection, node_type: NodeType) -> bool:
+    key = ", ".join(f"n.{quote(column.name)}" for column in node_type.key)
+    statement = f"MATCH (n:{quote(node_type.label)}) WITH [{key}] AS key, count(*) AS nodes"
+    return bool(connection.ask(f"{statement} WHERE nodes > 1 AND all(k IN key WHERE k IS NOT NULL) RETURN 1 LIMIT 1"))

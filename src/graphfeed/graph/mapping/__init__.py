@@ -1,0 +1,1 @@
+"""Mappings: from a decoded record to its part of the graph."""

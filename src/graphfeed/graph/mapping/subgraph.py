@@ -1,0 +1,113 @@
+"""What a Python mapping is given: one record's part of the graph, to fill in."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from graphfeed.errors import BadRecord
+from graphfeed.graph.mapping.labels import Label, Labels
+from graphfeed.graph.model.schema import Key
+
+Readers = str | int | Iterable[str | int | None] | None
+
+
+class Node:
+    """A node that a mapping has named. If its key is null or blank, it is left out, and so are its links."""
+
+    __slots__ = ("extra", "key", "keyed", "owned", "properties")
+
+    def __init__(self, keyed: Label | None, key: Key, owned: bool) -> None:
+        self.keyed, self.key, self.owned = keyed, key, owned
+        self.properties: dict[str, Any] = {}
+        self.extra: tuple[str, ...] = ()
+
+    def set(self, properties: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
+        """Set properties. None stands for no value."""
+        if properties:
+            self.properties.update(properties)
+        self.properties.update(named)
+        return self
+
+    def label(self, *labels: str) -> Self:
+        """Add labels beside the one that the node is keyed by."""
+        if not self.owned:
+            raise BadRecord("only a record's own node and its children take more labels; use child()")
+        self.extra = tuple(sorted({*self.extra, *labels} - {self.keyed and self.keyed.node_type.label}))
+        return self
+
+
+Link = tuple[Node, str, Node, dict[str, Any] | None, str | None]
+
+
+class Subgraph:
+    """All that one record puts into the graph. Its next version replaces it, and its delete removes it."""
+
+    __slots__ = ("children", "known", "links", "own", "public", "restricted", "teams", "users")
+
+    def __init__(self, known: Labels, own: Node | None, restricted: bool) -> None:
+        self.known, self.own, self.restricted = known, own, restricted
+        self.children: dict[tuple[Label, Key], Node] = {}
+        self.links: list[Link] = []
+        self.users: list[str] = []
+        self.teams: list[str] = []
+        self.public = False
+
+    @property
+    def node(self) -> Node:
+        """The record's own node, which has the label in `node:` and the record's key."""
+        if self.own is None:
+            raise BadRecord("the record has no node of its own; name its label with `node:` beside `python:`")
+        return self.own
+
+    def shared(self, label: str, /, **key: Any) -> Node:
+        """A node that the record refers to, such as a tag or another record's. It lasts while something links to it."""
+        known = self.known.keyed.get(label)
+        if known and len(key) == 1 and type(text := key.get(known.text_key)) is str and text:
+            return Node(known, text, False)
+        return Node(*self.known.find(label, key), False)
+
+    def child(self, label: str, /, **key: Any) -> Node:
+        """A node that lives and dies with the record, and has its grants. Its key counts across the whole graph."""
+        node, own = self.shared(label, **key), self.own
+        node.owned = True
+        if own is not None and own.keyed is node.keyed and own.key == node.key:
+            return own
+        return node if node.keyed is None else self.children.setdefault((node.keyed, node.key), node)
+
+    def link(
+        self,
+        source: Node,
+        type: str,
+        target: Node,
+        properties: Mapping[str, Any] | None = None,
+        *,
+        reverse: str | None = None,
+    ) -> None:
+        """An edge from `source` to `target`. `reverse` is its name backwards, for Curiosity."""
+        if source.keyed is not None and target.keyed is not None:
+            self.links.append((source, type, target, dict(properties) if properties else None, reverse))
+
+    def grant(self, *, users: Readers = None, teams: Readers = None, public: bool | None = False) -> None:
+        """Let these read the record's node and its children. Without a grant, nobody can."""
+        if not self.restricted:
+            raise BadRecord("grants need the label to be restricted; add `access: {}` beside `python:`")
+        if public is not None and type(public) is not bool:
+            raise BadRecord("`public` must be True, False or None")
+        if users is not None:
+            self.users += _names(users)
+        if teams is not None:
+            self.teams += _names(teams)
+        self.public = self.public or public is True
+
+
+def _names(readers: Any) -> list[str]:
+    if isinstance(readers, Mapping | bytes):
+        raise BadRecord("readers are named by text or a number, or a list of those")
+    names = []
+    for reader in (readers,) if isinstance(readers, str | int) else readers:
+        if isinstance(reader, str):
+            names += [str.__str__(reader)] if reader else []
+        elif type(reader) is int:
+            names.append(str(reader))
+        elif reader is not None:
+            raise BadRecord("readers are named by text or a number, or a list of those")
+    return names

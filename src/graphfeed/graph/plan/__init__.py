@@ -1,0 +1,1 @@
+"""The planner: from a batch of changes to the writes that a graph needs."""

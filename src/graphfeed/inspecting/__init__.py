@@ -1,1 +1,0 @@
-"""Looks at a running project: its status, one record's way, and the graph against the topics."""

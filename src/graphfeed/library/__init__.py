@@ -1,1 +1,0 @@
-"""graphfeed for people who write code: connectors and their stages."""

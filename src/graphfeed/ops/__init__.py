@@ -1,0 +1,1 @@
+"""The operations behind the commands that inspect or set up a project."""

@@ -1,0 +1,59 @@
+"""Everything about a project that can be checked without a server."""
+
+import json
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from graphfeed.avro.evolution import check_evolution
+from graphfeed.avro.schema import Schema, schema_of
+from graphfeed.config.project import Project
+from graphfeed.errors import ProjectError
+from graphfeed.graph.backends.curiosity import fit
+from graphfeed.graph.mapping.compiler import ProjectMappings
+from graphfeed.sources.registry import open_source
+
+
+def check(project: Project, producers: Iterable[str] = (), consumers: Iterable[str] = ()) -> None:
+    """Raise one ProjectError with a line for the mistakes of each named definition."""
+    mistakes = []
+    for checker, names in ((_check_producer, producers), (_check_consumer, consumers)):
+        for name in names:
+            try:
+                checker(project, name)
+            except ProjectError as error:
+                mistakes.append(str(error))
+    if mistakes:
+        raise ProjectError("\n".join(dict.fromkeys(mistakes)))
+
+
+def schema_file(project: Project, producer: str) -> Path:
+    return project.folder / "avro" / f"{producer}.avsc"
+
+
+def checked_schema(project: Project, producer: str) -> Schema:
+    """The producer's schema, which must be able to read what the one in avro/ wrote."""
+    schema, file = (
+        schema_of(project.settings.name, producer, project.contract(producer)),
+        schema_file(project, producer),
+    )
+    if file.exists():
+        where = f"avro/{file.name}"
+        with project.producers[producer].locating():
+            try:
+                stored = json.loads(file.read_bytes())
+                check_evolution(stored, schema, f"{where} (delete that file if nothing was sent under it)")
+            except (json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError):
+                raise ProjectError(f"{where}: not a schema from `graphfeed schema`; delete it and run that") from None
+    return schema
+
+
+def _check_consumer(project: Project, name: str) -> None:
+    model = ProjectMappings(project, name)
+    if project.consumer(name).graph == "curiosity":
+        fit.check(project, name, model)
+
+
+def _check_producer(project: Project, name: str) -> None:
+    open_source(project, name, project.producer(name), threading.Event()).close()
+    checked_schema(project, name)

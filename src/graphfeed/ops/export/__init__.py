@@ -1,0 +1,1 @@
+"""Writes the graph's nodes to files."""

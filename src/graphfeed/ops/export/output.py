@@ -1,0 +1,74 @@
+"""Writes rows as CSV or JSON Lines, one at a time."""
+
+import csv
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from graphfeed.errors import GraphfeedError
+from graphfeed.util.spreadsheets import guard
+
+
+@contextmanager
+def opened(path: Path | None) -> Iterator[TextIO]:
+    """Standard output for None. A file is replaced only when the block ends well."""
+    if path is None:
+        yield sys.stdout
+        return
+    in_place = path.exists() and not path.is_file()
+    target = path if in_place else path.resolve()
+    partial = target if in_place else target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            if target.is_file():
+                partial.chmod(target.stat().st_mode)
+            yield file
+        if not in_place:
+            partial.replace(target)
+    except OSError as error:
+        raise GraphfeedError(f"{path}: cannot write the file: {error.strerror}; choose another output") from None
+    finally:
+        if not in_place:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
+    """Returns the number of rows."""
+    writer, count = csv.writer(file), 0
+    writer.writerow(map(guard, header))
+    for row in rows:
+        writer.writerow(map(_cell, row))
+        count += 1
+    return count
+
+
+def write_jsonl(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
+    """Returns the number of rows. Nulls are left out."""
+    count = 0
+    for row in rows:
+        file.write(_json({name: value for name, value in zip(header, row, strict=True) if value is not None}) + "\n")
+        count += 1
+    return count
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, bytes | bytearray):
+        return value.hex()
+    return str(value.iso_format() if hasattr(value, "iso_format") else value)
+
+
+_json = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return guard(value)
+    return _plain(value) if hasattr(value, "iso_format") else _json(value)

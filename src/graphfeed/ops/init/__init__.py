@@ -1,0 +1,1 @@
+"""Drafts a project from a sample of its source."""

@@ -1,0 +1,1 @@
+"""Shows what a project's first records would make, without servers."""

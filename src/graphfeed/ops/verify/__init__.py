@@ -1,0 +1,1 @@
+"""Compares the graph with the topics, and repairs the differences."""

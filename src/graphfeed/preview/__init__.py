@@ -1,1 +1,0 @@
-"""What a project would put into the graph, worked out without servers."""

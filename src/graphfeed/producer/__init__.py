@@ -1,0 +1,1 @@
+"""The producer: from a source to a topic."""

@@ -1,1 +1,0 @@
-"""HTTP as a source: requests, paging, cursors and child requests."""

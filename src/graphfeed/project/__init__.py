@@ -1,1 +1,0 @@
-"""The YAML files as pydantic models."""

@@ -1,0 +1,1 @@
+"""Batches of source rows, and their conversion to typed values."""

@@ -1,0 +1,62 @@
+"""Cuts batches by bytes, so that memory does not depend on how large or how repetitive the records are."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from graphfeed import limits
+from graphfeed.records.batches import Batch
+
+BATCH_ROWS = 2000
+BATCH_BYTES = 2 * limits.MIB
+
+_Item = TypeVar("_Item")
+_CELL_BYTES = 8
+
+
+def size_of(row: Sequence[Any]) -> int:
+    """About the bytes that a row takes once it is encoded. A text that occurs twice counts twice."""
+    size = _CELL_BYTES * len(row)
+    for value in row:
+        kind = type(value)
+        if kind is str:
+            size += len(value)
+        elif kind is list or kind is tuple:
+            size += size_of(value)
+    return size
+
+
+def groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    """The items in order, a batch at a time. Only a group's last item can take it past BATCH_BYTES."""
+    group: list[_Item] = []
+    total = 0
+    for item in items:
+        group.append(item)
+        total += size(item)
+        if total >= BATCH_BYTES or len(group) == BATCH_ROWS:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+def cut_by_bytes(batch: Batch) -> Iterator[Batch]:
+    """A batch whose rows are all parsed, in parts of a bounded size. The last part keeps the position."""
+    sizes = list(map(len, batch.texts) if batch.texts else map(size_of, batch.rows))
+    if sum(sizes) <= BATCH_BYTES and len(sizes) <= BATCH_ROWS:
+        yield batch
+        return
+    for indexes in groups(range(len(sizes)), sizes.__getitem__):
+        start, end = indexes[0], indexes[-1] + 1
+        is_last = end == len(sizes)
+        yield replace(
+            batch,
+            rows=batch.rows[start:end],
+            marks=batch.marks[start:end],
+            texts=batch.texts[start:end],
+            broken={index - start: batch.broken[index] for index in indexes if index in batch.broken},
+            deleted=frozenset(index - start for index in indexes if index in batch.deleted),
+            identity=None,
+            position=batch.position if is_last else None,
+            unterminated=batch.unterminated and is_last,
+        )

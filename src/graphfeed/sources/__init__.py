@@ -1,0 +1,1 @@
+"""Sources: where a producer reads its records."""

@@ -1,0 +1,1 @@
+"""REST APIs and dumps over HTTP."""

@@ -1,1 +1,0 @@
-"""The local Kafka and Neo4j."""

@@ -1,0 +1,27 @@
+"""A job leaves its host's interpreter as it found it."""
+
+import gc
+import sys
+
+import pytest
+
+from graphfeed.runtime.tuning import tuned
+
+
+def settings():
+    return gc.get_threshold(), sys.getswitchinterval()
+
+
+def test_the_last_job_to_end_puts_the_settings_back_even_if_it_fails():
+    before = settings()
+
+    @tuned
+    def job():
+        with tuned:
+            inside = settings()
+        assert settings() == inside != before
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        job()
+    assert settings() == before
