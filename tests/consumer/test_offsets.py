@@ -51,8 +51,8 @@ def test_a_kill_between_the_graph_commit_and_the_offset_commit(site):
     site.produce(records(50))
     die = """
         import os
-        from graphfeed.consumers.backlog import Backlog
-        Backlog.finish = lambda *_: os.kill(os.getpid(), 9)
+        from graphfeed.consumer.partition_buffer import PartitionBuffer
+        PartitionBuffer.finish = lambda *_: os.kill(os.getpid(), 9)
     """
     assert site.start("consume", "--once", code=die).wait(90) == -signal.SIGKILL
     committed, loaded, _ = offsets(site)
@@ -142,7 +142,7 @@ def test_a_frozen_consumer_that_wakes_leaves_the_newer_version(site):
     site.produce(records(50))
     freeze_after_reading = """
         import os, signal, threading
-        from graphfeed.graph.neo4j.write import Write
+        from graphfeed.graph.backends.neo4j.write import Write
         carry_out, once = Write.carry_out, threading.Lock()
         def frozen(write, in_turn):
             if write.plan.deltas and once.acquire(False):

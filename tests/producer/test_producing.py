@@ -147,8 +147,9 @@ def test_a_producer_killed_inside_a_transaction_sends_nothing_twice(site):
     site.news().records(articles(range(30_000)))
     die_before_a_later_commit = """
         import os
-        from graphfeed.producers import outbox as module
-        commit, produce, sent, committed = module.Outbox._commit, module.Outbox._produce, [], []
+        from graphfeed.producer import transactional_writer as module
+        Writer = module.TransactionalWriter
+        commit, produce, sent, committed = Writer._commit, Writer._produce, [], []
         def committing(outbox, parcels, state):
             commit(outbox, parcels, state)
             committed.extend(sent)
@@ -158,7 +159,7 @@ def test_a_producer_killed_inside_a_transaction_sends_nothing_twice(site):
             if parcel.messages and committed:
                 outbox._kafka.flush()
                 os.kill(os.getpid(), 9)
-        module.Outbox._commit, module.Outbox._produce, module._TRANSACTION_BYTES = committing, dying, 1
+        Writer._commit, Writer._produce, module._TRANSACTION_BYTES = committing, dying, 1
     """
     assert site.start("produce", "--once", code=die_before_a_later_commit).wait(90) == -signal.SIGKILL
     assert 0 < site.produce()["sent"] < 30_000

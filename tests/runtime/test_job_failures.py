@@ -129,8 +129,8 @@ def test_a_server_error_that_always_repeats_ends_the_run_and_is_shown(site):
     site.news().produce([article(1)])
     always_failing = """
         import neo4j
-        from graphfeed import patience
-        patience.SERVER_ERROR_SECONDS = 1
+        from graphfeed.util import retry
+        retry.SERVER_ERROR_SECONDS = 1
         def run(*arguments, **parameters):
             raise neo4j.exceptions.Neo4jError._hydrate_neo4j(code="Neo.DatabaseError.General.UnknownError")
         neo4j.Transaction.run = run
@@ -146,8 +146,8 @@ def test_an_outage_is_waited_out_past_that_limit_and_is_shown_meanwhile(site):
     site.write("down", "")
     failing_for_a_while = """
         import neo4j, os
-        from graphfeed import patience
-        patience.SERVER_ERROR_SECONDS = 1
+        from graphfeed.util import retry
+        retry.SERVER_ERROR_SECONDS = 1
         real = neo4j.Transaction.run
         def run(*arguments, **parameters):
             if os.path.exists("down"):
@@ -188,13 +188,13 @@ def test_data_that_no_mapping_keeps_up_to_date_is_shown_and_gives_status_3(site)
 def test_a_replay_fails_when_its_topic_is_deleted(site):
     site.news().load([article(1)])
     deleting = """
-        from graphfeed.consumers.feeds import Feed
-        start = Feed.__init__
+        from graphfeed.consumer.readers import TopicReader
+        start = TopicReader.__init__
         def start_after_the_loss(feed, loader, starts):
             for deleted in loader.cluster.admin.delete_topics([loader.project.topic("articles")]).values():
                 deleted.result()
             start(feed, loader, starts)
-        Feed.__init__ = start_after_the_loss
+        TopicReader.__init__ = start_after_the_loss
     """
     run = site.start("replay", code=deleting)
     assert run.wait(40) == 1

@@ -38,7 +38,7 @@ def test_an_interrupted_run_has_failed_even_if_it_rejected_records(site):
     site.news().records([article(1), article(2, year="rejected")])
     interrupt_after_the_read = """
         import os, signal
-        from graphfeed.producers.session import Session
+        from graphfeed.producer.session import Session
         poll = Session.poll
         def interrupted(*arguments):
             poll(*arguments)

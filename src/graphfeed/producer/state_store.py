@@ -191,7 +191,7 @@ class StateStore:
         self._db.close()
 
     def catch_up(self, cluster: Cluster, topic: Topic, sequence: int | None) -> int:
-        """Learn what the topic holds. `sequence` is its highest stamp, if the state topic knows it. Returns that stamp."""
+        """Learn what the topic holds. `sequence` is its highest number, if the state topic has it. Returns that."""
         synced, offsets = self._db.execute("SELECT stamp, offsets FROM synced").fetchone() or (None, b"[]")
         if sequence is not None and synced == sequence:
             return sequence

@@ -35,7 +35,7 @@ _Values = Callable[[DecodedRecord], Sequence[Any]]
 
 
 class YamlMapper:
-    """Raises ConfigError, located from the mapping's top. `shared` holds the labels that are more than one's children."""
+    """Raises ConfigError, located from the mapping's top. `shared` has the labels that are not only children."""
 
     def __init__(self, project: str, producer: str, mapping: Mapping, contract: Contract, shared: set[str]) -> None:
         self.elements: list[SchemaElement] = []

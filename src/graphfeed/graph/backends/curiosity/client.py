@@ -97,7 +97,7 @@ class Client:
             self._http.close()
 
     def commit(self, operations: Sequence[Operation], most_bytes: int | None = None) -> None:
-        """All or nothing. Raises RequestTooLarge if the body is over `most_bytes`, or over the workspace's own limit."""
+        """All or nothing. Raises RequestTooLarge if the body is over `most_bytes` or the workspace's own limit."""
         body, landed = msgspec.json.encode(operations), False
         if most_bytes is not None and len(body) > most_bytes:
             raise RequestTooLarge("the commit is too large")

@@ -209,7 +209,8 @@ class Neo4jGraph:
 
     def _holding(self, node_type: NodeType, text: str) -> Iterator[list[NodeState]]:
         """The nodes of a kind whose book holds `text`, streamed from a transaction that only reads."""
-        statement = f"MATCH {every(node_type)} WHERE n.{PROVENANCE} CONTAINS $text RETURN {plain_key(node_type)}, n.{PROVENANCE}"
+        returned = f"{plain_key(node_type)}, n.{PROVENANCE}"
+        statement = f"MATCH {every(node_type)} WHERE n.{PROVENANCE} CONTAINS $text RETURN {returned}"
         with self.connection.transaction() as transaction:
             result = transaction.run(statement, text=text, teams=self._teams())
             while rows := result.fetch(_PAGE):

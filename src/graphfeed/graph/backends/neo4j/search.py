@@ -19,7 +19,8 @@ _MATCHES = f"CALL db.index.fulltext.queryNodes($index, $text) YIELD node, score 
 _SEARCH = f"{_MATCHES} RETURN id(node), node, score"
 # This only spares Visibility the shared nodes that are plainly out of the user's reach.
 _SEARCH_SHARED = f"""{_MATCHES} AND (
-  NOT coalesce(node.{PROVENANCE} = '{{}}' OR node.{PROVENANCE} STARTS WITH '{{"g"', false) OR node.{PROVENANCE} ENDS WITH '"f":true}}'
+  NOT coalesce(node.{PROVENANCE} = '{{}}' OR node.{PROVENANCE} STARTS WITH '{{"g"', false)
+  OR node.{PROVENANCE} ENDS WITH '"f":true}}'
   OR EXISTS {{ (node)-[e]-(other) WHERE e.{RECORD} IS NOT NULL OR {readable("other")} }}
 ) RETURN id(node), node, score"""
 

@@ -113,7 +113,7 @@ class NodeStore:
                 raise Conflict
 
     def release(self, nodes: Nodes, orphan_candidates: Iterable[NodeState]) -> list[NodeState]:
-        """Delete those of `orphan_candidates` that nothing holds, and return them. One that a user holds only loses our gifts."""
+        """Delete the candidates that nothing refers to, and return them."""
         by_id = {node.id: node for node in orphan_candidates if node.id is not None}
         if not by_id:
             return []
