@@ -226,5 +226,5 @@ class Bookkeeping:
 
     def _use(self, transaction: Transaction, mappings: ConsumerState, elements: list[SchemaElement]) -> None:
         rows = sorted((element.id, as_text(element)) for element in elements)
-        transaction.run(_ELEMENTS, elements=rows).consume()
+        transaction.run(_ELEMENTS, shapes=rows).consume()
         mappings.use(elements)
