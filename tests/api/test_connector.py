@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
@@ -66,7 +67,7 @@ def test_stages_log_counts_and_make_indexes_and_bookkeeping(site, caplog, monkey
     assert site.column("MATCH (:Urgent)-[e:HAS]->(w:Word:Text) RETURN [e.at.year, w.days[0].day]") == [[2020, 2]] * 2
 
 
-def test_a_raise_is_one_dead_letter_that_withdraws_grants_and_records_are_mapped_once(site):
+def test_a_mapping_error_is_one_dead_letter_that_revokes_grants_and_records_are_mapped_once(site):
     calls = []
 
     def counting(record, graph):
@@ -162,21 +163,20 @@ def test_the_connector_conforms(site):
     assert site.column("MATCH (t:Term) RETURN t.name") == ["a", "b", "c", "e", "urgent"]
 
 
-class Hasty(Connector):
+class IgnoresOrder(Connector):
     def transform(self, **options):
-        self._done = 2
+        with suppress(StateError):
+            return super().transform(**options)
 
 
-class Doubling(Connector):
+class AddsOnEachLoad(Connector):
     def load(self, **options):
         tally = super().load(**options)
         self.connection.ask("CREATE (:Run)")
         return tally
 
 
-class Hoarding(Connector):
-    """Never learns that a record is gone."""
-
+class NeverDeletes(Connector):
     listed = ()
 
     def extract(self, notes):
@@ -184,14 +184,24 @@ class Hoarding(Connector):
         return super().extract(notes=self.listed)
 
 
-class Closing(Connector):
+class ClosesGivenDriver(Connector):
+    def __init__(self, project, driver):
+        super().__init__(project, driver=driver)
+        self.given_driver = driver
+
     def close(self):
         super().close()
-        self._driver.close()
+        self.given_driver.close()
 
 
 @pytest.mark.parametrize(
-    ("kind", "rule"), [(Hasty, "order"), (Doubling, "idempotence"), (Hoarding, "convergence"), (Closing, "resources")]
+    ("kind", "rule"),
+    [
+        (IgnoresOrder, "order"),
+        (AddsOnEachLoad, "idempotence"),
+        (NeverDeletes, "convergence"),
+        (ClosesGivenDriver, "resources"),
+    ],
 )
 def test_the_conformance_suite_can_fail(sandbox, kind, rule):
     with pytest.raises(AssertionError, match=f"^{rule}: "):

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -35,9 +35,9 @@ _STAGES = ("extract", "transform", "load")
 
 
 class Connector:
-    """Takes what is stable: a project or its folder, the consumer if there are several, and perhaps a Neo4j driver.
+    """Runs one consumer and its producers. Name the consumer if the project has several. A Neo4j driver is optional.
 
-    Nothing connects until a stage runs. A stage waits out an outage; `close`, from another thread, ends that wait.
+    Nothing connects until a stage runs. A stage retries through outages, until another thread calls `close`.
     """
 
     def __init__(self, project: Project | str | Path = ".", consumer: str | None = None, *, driver: Any = None) -> None:
@@ -48,8 +48,8 @@ class Connector:
         self.consumer = names[0]
         check.check(self.project, consumers=names)
         self._driver = driver
-        self._held, self._closed = ExitStack(), threading.Event()
-        self._done = 0
+        self._resources, self._closed = ExitStack(), threading.Event()
+        self._completed = 0
 
     def __enter__(self) -> Self:
         self._check_open()
@@ -59,19 +59,19 @@ class Connector:
         self.close()
 
     def close(self) -> None:
-        """Close what the connector made. What was passed in stays open."""
+        """Close the connections that the connector opened. A driver that was passed in stays open."""
         self._closed.set()
-        self._held.close()
+        self._resources.close()
 
     @property
     def connection(self) -> "Connection":
-        """The way to Neo4j, for a subclass's `export`."""
+        """The connection to Neo4j, for a subclass's `export`."""
         self._check_open()
         return self._connection
 
     @cached_property
     def _connection(self) -> "Connection":
-        return self._held.enter_context(closing(connect_neo4j(self.project, self._driver)))
+        return self._resources.enter_context(closing(connect_neo4j(self.project, self._driver)))
 
     def extract(
         self,
@@ -88,65 +88,64 @@ class Connector:
         """
         names = self.project.producers_of([self.consumer])
         with self._stage("extract", ", ".join(map(self.project.topic, names))) as tally:
-            project = self._varied(names, variables or {}, options)
+            project = self._with_overrides(names, variables or {}, options)
             check.check(project, names)
             errors = []
             for name in names:
-                own = Tally()
+                produced = Tally()
                 job = Job("producer", name, True, full=full, allow_deletes=allow_deletes, accept_older=accept_older)
                 try:
-                    with monitored(project, job, self._closed, own):
-                        job.perform(project, self._closed, own)
+                    with monitored(project, job, self._closed, produced):
+                        job.perform(project, self._closed, produced)
                 except GraphfeedError as error:
                     errors.append(error)
                 self._check_open()
-                tally.add(own)
-                tally.by_type.update({(name, what): own.counts[what] for what in ("sent", "deleted")})
+                tally.add(produced)
+                tally.by_type.update({(name, what): produced.counts[what] for what in ("sent", "deleted")})
             for later in errors[1:]:
                 log.error("%s", later)
             if errors:
                 raise errors[0]
         return tally
 
-    def transform(self, *, rehearsal: bool = True) -> Tally:
-        """Validate and map what is not loaded yet, and count the result. Nothing is kept, and nothing is written.
+    def transform(self, *, map_records: bool = True) -> Tally:
+        """Validate and map what is not loaded yet, and count the result. This is a dry run: nothing is written.
 
-        `load` maps each batch itself. So `ingest` leaves out the `rehearsal`, and this stage only checks the mapping.
+        `load` maps each batch itself, so `ingest` turns `map_records` off, and then only the definitions are checked.
         """
-        target = self.project.group(self.consumer) + ("" if rehearsal else ", mapped as it loads")
+        target = self.project.group(self.consumer) + ("" if map_records else ", mapped as it loads")
         with self._stage("transform", target) as tally:
-            if rehearsal:
-                tally.add(
-                    retry_through_outages(lambda: dry_run(self.project, self.consumer, self._closed), self._closed)
-                )
+            if map_records:
+                run = partial(dry_run, self.project, self.consumer, self._closed)
+                tally.add(retry_through_outages(run, self._closed))
             else:
                 check.check(self.project, consumers=[self.consumer])
         return tally
 
     def load(self, *, include_nodes: Types = None, include_relationships: Types = None) -> Tally:
-        """Write the graph, then commit the offsets. A load that leaves types out deletes none, and commits none."""
-        job = Job("consumer", self.consumer, True, only=self._only(include_nodes, include_relationships))
-        with self._stage("load", self._graph) as tally, monitored(self.project, job, self._closed, tally):
+        """Write the graph, then commit the offsets. A filtered load leaves other types alone, and commits nothing."""
+        job = Job("consumer", self.consumer, True, only=self._load_filter(include_nodes, include_relationships))
+        with self._stage("load", self._load_target) as tally, monitored(self.project, job, self._closed, tally):
             job.perform(self.project, self._closed, tally, client=self._driver)
         return tally
 
     def ingest(self, *, include_nodes: Types = None, include_relationships: Types = None, **run: Any) -> Tally:
-        """All three stages. Takes what `extract` and `load` take, and returns the load's tally with all rejects."""
-        only = self._only(include_nodes, include_relationships) or LoadFilter()
+        """Run all three stages. Takes their arguments, and returns the load's tally with the producers' rejects."""
+        only = self._load_filter(include_nodes, include_relationships) or LoadFilter()
         extracted = self.extract(**run)
-        self.transform(rehearsal=False)
+        self.transform(map_records=False)
         loaded = self.load(include_nodes=only.labels, include_relationships=only.types)
         loaded.counts["rejected"] += extracted.counts["rejected"]
         return loaded
 
     def replay(self) -> Tally:
-        """Map the topics again, as is due after the mapping has changed. The sources are not read."""
-        with self._logged("replay", self._graph) as tally:
+        """Map the topics again, which a change of mapping requires. The sources are not read."""
+        with self._logged("replay", self._load_target) as tally:
             Job("replay", self.consumer, True).perform(self.project, self._closed, tally, client=self._driver)
         return tally
 
     @property
-    def _graph(self) -> str:
+    def _load_target(self) -> str:
         return f"{self.project.group(self.consumer)} into {self.project.consumer(self.consumer).graph}"
 
     def _check_open(self) -> None:
@@ -155,15 +154,17 @@ class Connector:
 
     @contextmanager
     def _stage(self, name: str, target: str) -> Iterator[Tally]:
-        """A stage undoes those after it, and counts as done only if it ends well."""
+        """Enforce the order of the stages. Running one resets the later ones, and it counts only if it succeeds."""
         self._check_open()
         number = _STAGES.index(name)
-        if number > self._done:
-            raise StateError(f"{name}() needs {_STAGES[self._done]}() to have run; call that first, or use ingest()")
-        self._done = number
+        if number > self._completed:
+            raise StateError(
+                f"{name}() needs {_STAGES[self._completed]}() to have run; call that first, or use ingest()"
+            )
+        self._completed = number
         with self._logged(name, target) as tally:
             yield tally
-        self._done = number + 1
+        self._completed = number + 1
 
     @contextmanager
     def _logged(self, name: str, target: str) -> Iterator[Tally]:
@@ -172,32 +173,35 @@ class Connector:
         with suppress(Stopped):
             yield tally
         self._check_open()
-        log.info("%s %s: %s in %.2f s", name, target, _counts(tally), time.monotonic() - began)
+        log.info("%s %s: %s in %.2f s", name, target, _summary(tally), time.monotonic() - began)
 
-    def _only(self, nodes: Types, relationships: Types) -> LoadFilter | None:
+    def _load_filter(self, nodes: Types, relationships: Types) -> LoadFilter | None:
         if nodes is None and relationships is None:
             return None
-        only = LoadFilter(_named(nodes), _named(relationships))
+        only = LoadFilter(_as_set(nodes), _as_set(relationships))
         check_load_filter(self.project, [self.consumer], only)
         return only
 
-    def _varied(self, names: list[str], variables: Mapping[str, str], options: dict[str, Any]) -> Project:
+    def _with_overrides(self, names: list[str], variables: Mapping[str, str], options: dict[str, Any]) -> Project:
+        """Return the project with these variables, and with each option given to the Python sources that take it."""
         project, given = self.project.varied(variables, {}), {}
-        for name in names if options else ():
-            if source := project.producer(name).python:
+        for name in names:
+            if options and (source := project.producer(name).python):
                 with project.producers[name].locating():
                     function = resolve(source, project.folder, "python")
                 given[name] = {option: value for option, value in options.items() if takes(function, option)}
-        for option in sorted(set(options).difference(*given.values())):
-            raise ProjectError(f'no source of {self.consumer} takes the option "{option}"; check its spelling')
+        if unknown := set(options).difference(*given.values()):
+            raise ProjectError(f'no source of {self.consumer} takes the option "{min(unknown)}"; check its spelling')
         return project.varied({}, given)
 
 
-def _named(types: Types) -> frozenset[str] | None:
-    return None if types is None else frozenset([types] if isinstance(types, str) else types)
+def _as_set(types: Types) -> frozenset[str] | None:
+    if isinstance(types, str):
+        return frozenset([types])
+    return None if types is None else frozenset(types)
 
 
-def _counts(tally: Tally) -> str:
+def _summary(tally: Tally) -> str:
     by_type = defaultdict(list)
     for (name, what), count in sorted((+tally.by_type).items()):
         by_type[name].append(f"{count:,} {what}")

@@ -1,11 +1,11 @@
-"""What every connector offers. `graphfeed.testing.check_connector` tests the behaviour behind these names."""
+"""The methods that every connector has. `graphfeed.testing.check_connector` tests how they behave."""
 
 from typing import Any, Protocol, Self, runtime_checkable
 
 
 @runtime_checkable
 class SourceConnectorProtocol(Protocol):
-    """Brings a source into a graph."""
+    """Loads a source into a graph."""
 
     def extract(self) -> Any: ...
 

@@ -1,4 +1,4 @@
-"""Everything about a project that can be checked without a server."""
+"""Checks everything about a project that can be checked without a server."""
 
 import json
 import threading
@@ -15,16 +15,16 @@ from graphfeed.sources.registry import open_source
 
 
 def check(project: Project, producers: Iterable[str] = (), consumers: Iterable[str] = ()) -> None:
-    """Raise one ProjectError with a line for the mistakes of each named definition."""
-    mistakes = []
+    """Raise one ProjectError with a line for each config error in the named definitions."""
+    errors = []
     for checker, names in ((_check_producer, producers), (_check_consumer, consumers)):
         for name in names:
             try:
                 checker(project, name)
             except ProjectError as error:
-                mistakes.append(str(error))
-    if mistakes:
-        raise ProjectError("\n".join(dict.fromkeys(mistakes)))
+                errors.append(str(error))
+    if errors:
+        raise ProjectError("\n".join(dict.fromkeys(errors)))
 
 
 def schema_file(project: Project, producer: str) -> Path:
@@ -32,11 +32,9 @@ def schema_file(project: Project, producer: str) -> Path:
 
 
 def checked_schema(project: Project, producer: str) -> Schema:
-    """The producer's schema, which must be able to read what the one in avro/ wrote."""
-    schema, file = (
-        schema_of(project.settings.name, producer, project.contract(producer)),
-        schema_file(project, producer),
-    )
+    """Return the producer's schema, after checking that it can read messages written with the one saved in avro/."""
+    schema = schema_of(project.settings.name, producer, project.contract(producer))
+    file = schema_file(project, producer)
     if file.exists():
         where = f"avro/{file.name}"
         with project.producers[producer].locating():

@@ -1,4 +1,4 @@
-"""Curiosity's library protocol. The official driver has no time-outs and commits partial batches, so it is not used."""
+"""A client for Curiosity's library API. The official driver has no timeouts and commits partial batches."""
 
 import logging
 import time
@@ -13,15 +13,16 @@ from graphfeed.devstack.servers import required
 from graphfeed.errors import BadRecord, GraphfeedError, Outage, ProjectError, ServerError
 
 UPSERT, DELETE, LINK, UNLINK = 1, 8, 32, 128
-"""Each can be sent twice, which the flag for a parallel edge cannot."""
+"""Operation flags. All four are idempotent, unlike the flag that adds a parallel edge, so a commit can be retried."""
 
 Operation = dict[str, Any]
+Error = type[GraphfeedError]
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
 _PAGE = 500
-_LONGEST_PAUSE = 600
+_MAX_RETRY_AFTER_SECONDS = 600
 
-# httpx logs each URL, and these hold names and emails.
+# httpx logs each URL, and these contain names and emails.
 logging.getLogger("httpx").addFilter(lambda record: "/api/lib/v2/create-" not in record.getMessage())
 
 
@@ -80,7 +81,7 @@ class _Reply(msgspec.Struct, rename="pascal"):
 
 
 class Client:
-    """Raises Outage when a call may be tried again. No error quotes a reply, which may hold a record's values."""
+    """Raises Outage when a call may be retried. No error quotes a reply, because it may contain a record's values."""
 
     def __init__(self, variables: Mapping[str, str], connector: str, http: httpx.Client | None = None) -> None:
         self._base = _base_url(required("CURIOSITY_ENDPOINT", variables))
@@ -96,19 +97,19 @@ class Client:
         if not self._injected:
             self._http.close()
 
-    def commit(self, operations: Sequence[Operation], most_bytes: int | None = None) -> None:
-        """All or nothing. Raises RequestTooLarge if the body is over `most_bytes` or the workspace's own limit."""
-        body, landed = msgspec.json.encode(operations), False
-        if most_bytes is not None and len(body) > most_bytes:
+    def commit(self, operations: Sequence[Operation], max_bytes: int | None = None) -> None:
+        """Apply operations atomically. Raises RequestTooLarge if they exceed `max_bytes` or the workspace's limit."""
+        body, succeeded = msgspec.json.encode(operations), False
+        if max_bytes is not None and len(body) > max_bytes:
             raise RequestTooLarge("the commit is too large")
         self._call("connector-started", {"name": self._connector})
         try:
             self._call("commit", body=body, refusal=BadRecord)
-            landed = True
+            succeeded = True
         finally:
-            # This only sets what the workspace shows of the connector, and must not hide how the commit went.
+            # This only updates the connector's status in the workspace, so its error must not hide the commit's.
             with suppress(GraphfeedError):
-                self._call("connector-finished", {"name": self._connector, "success": str(landed)})
+                self._call("connector-finished", {"name": self._connector, "success": str(succeeded)})
 
     def create_user(self, login: str, email: str, first_name: str, last_name: str) -> str:
         names = {"userName": login, "email": email, "firstName": first_name, "lastName": last_name}
@@ -118,7 +119,7 @@ class Client:
         return _uid(self._call("create-team", {"teamName": name, "description": description}, refusal=BadRecord))
 
     def read(self, nodes: Sequence[Ref], fields: Iterable[str] = (), edges: bool = False) -> list[Emitted]:
-        """Those of `nodes` that exist, in any order, with the named fields or with their outgoing edges."""
+        """Return those of `nodes` that exist, in any order, with the named fields or with their outgoing edges."""
         fields, found = sorted(fields), []
         for start in range(0, len(nodes), _PAGE):
             page = nodes[start : start + _PAGE]
@@ -132,7 +133,7 @@ class Client:
         return found
 
     def scan(self, type: str, fields: list[str]) -> Iterator[Emitted]:
-        """Every node of a type. Nothing may be written before the last one is read."""
+        """Yield every node of a type. Pages are fetched by position, so write nothing until the last one is read."""
         skip = 0
         while page := self._query(
             [_step("StartAt", nodeType=type), _step("Skip", count=skip), _step("Take", count=_PAGE)], fields
@@ -141,60 +142,56 @@ class Client:
             skip += len(page)
 
     def _query(self, steps: list[Operation], fields: list[str], edges: bool = False) -> list[Emitted]:
-        emit = _step("EmitWithEdges" if edges else "Emit", emitKey="nodes", **({"fields": fields} if fields else {}))
+        emit = _step("EmitWithEdges" if edges else "Emit", emitKey="nodes")
+        if fields:
+            emit["args"]["fields"] = fields
         payload = self._call("query", body=msgspec.json.encode([*steps, emit]))
         try:
             return msgspec.convert(payload, _Results).emitted.get("nodes", [])
         except msgspec.ValidationError:
-            raise _foreign_reply("query") from None
+            raise _unexpected_reply("query") from None
 
     def _call(
-        self,
-        name: str,
-        parameters: Mapping[str, str] | None = None,
-        body: bytes = b"null",
-        refusal: type[GraphfeedError] = GraphfeedError,
+        self, name: str, query: Mapping[str, str] | None = None, body: bytes = b"null", refusal: Error = GraphfeedError
     ) -> Any:
+        """Return the reply's payload. Raises `refusal` if the workspace refuses the content of the request."""
+        url = f"{self._base}/api/lib/v2/{name}"
         if time.monotonic() < self._paused_until:
             raise Outage("Curiosity has asked for a pause")
         try:
             response = self._http.post(
-                f"{self._base}/api/lib/v2/{name}",
-                params=parameters,
-                content=body,
-                headers=self._headers,
-                timeout=_TIMEOUT,
-                follow_redirects=False,
+                url, params=query, content=body, headers=self._headers, timeout=_TIMEOUT, follow_redirects=False
             )
         except httpx.InvalidURL:
             raise refusal(f"a value is too long for Curiosity's `{name}`") from None
         except httpx.HTTPError as error:
             raise Outage(f"cannot reach Curiosity at CURIOSITY_ENDPOINT ({type(error).__name__})") from None
-        status = response.status_code
-        if status == 200:
+        if response.status_code == 200:
             try:
                 reply = msgspec.json.decode(response.content, type=_Reply)
             except msgspec.DecodeError:
-                raise _foreign_reply(name) from None
+                raise _unexpected_reply(name) from None
             if reply.success:
                 return reply.payload
+        raise self._error(name, response, refusal)
+
+    def _error(self, name: str, response: httpx.Response, refusal: Error) -> GraphfeedError:
+        status = response.status_code
         if status in (408, 429) or status >= 500 or b"commit_aborted" in response.content:
             if (seconds := response.headers.get("retry-after", "")).isdecimal():
-                self._paused_until = time.monotonic() + min(float(seconds), _LONGEST_PAUSE)
-            passing = status < 500 or status in (502, 503, 504)
-            raise (Outage if passing else ServerError)(f"Curiosity cannot take `{name}` now (status {status})")
+                self._paused_until = time.monotonic() + min(float(seconds), _MAX_RETRY_AFTER_SECONDS)
+            error_type = Outage if status < 500 or status in (502, 503, 504) else ServerError
+            return error_type(f"Curiosity cannot take `{name}` now (status {status})")
         if status in (401, 403):
-            raise GraphfeedError(
-                f"Curiosity refused the token (status {status}); set CURIOSITY_TOKEN to a library token"
-            )
+            fix = "set CURIOSITY_TOKEN to a library token"
+            return GraphfeedError(f"Curiosity refused the token (status {status}); {fix}")
         if status == 413:
-            raise RequestTooLarge(
-                "it is over the workspace's limit for one request; map less of it, or raise that limit"
-            )
+            fix = "map less of it, or raise that limit"
+            return RequestTooLarge(f"it is over the workspace's limit for one request; {fix}")
         if status in (200, 400, 409, 414, 422):
-            cure = "see the workspace's log, and check that it has the types that `graphfeed schema` prints"
-            raise refusal(f"Curiosity refused `{name}` (status {status}); {cure}")
-        raise _foreign_reply(name, status)
+            fix = "see the workspace's log, and check that it has the types that `graphfeed schema` prints"
+            return refusal(f"Curiosity refused `{name}` (status {status}); {fix}")
+        return _unexpected_reply(name, status)
 
 
 def _base_url(endpoint: str) -> str:
@@ -215,6 +212,6 @@ def _uid(payload: Any) -> str:
     return payload.strip('"')
 
 
-def _foreign_reply(name: str, status: int = 200) -> GraphfeedError:
-    cure = "set CURIOSITY_ENDPOINT to the workspace's own address, which must not redirect"
-    return GraphfeedError(f"the reply to `{name}` (status {status}) is not Curiosity's; {cure}")
+def _unexpected_reply(name: str, status: int = 200) -> GraphfeedError:
+    fix = "set CURIOSITY_ENDPOINT to the workspace's own address, which must not redirect"
+    return GraphfeedError(f"the reply to `{name}` (status {status}) is not Curiosity's; {fix}")
