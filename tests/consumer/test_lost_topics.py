@@ -1,4 +1,4 @@
-"""The graph converges on a topic that was deleted and made again."""
+"""The graph converges on a topic that was deleted and re-created."""
 
 import json
 
@@ -19,7 +19,7 @@ def test_edits_and_deletes_arrive_after_a_run_whose_clock_was_ahead(site):
     site.delete_topics()
     site.records([article(1, title="Edited"), article(3, readers=["eve"])])
 
-    # On another machine, no cache tells the producer how high its stamps were.
+    # On another machine, no cache tells the producer how high its sequence numbers were.
     site.command("run", "--once", GRAPHFEED_LEDGERS=str(site.folder / "other caches"))
     assert site.column(TITLES) == [["1", "Edited"], ["3", "Title 3"]]
     assert site.edges("CAN_READ") == [("eve", "3")]
@@ -65,7 +65,7 @@ def test_the_delete_guard_holds_for_a_new_topic(site):
     assert site.column(TITLES) == [["0", "Title 0"]]
 
 
-def test_a_record_that_could_be_the_row_without_a_key_is_closed_and_not_deleted(site):
+def test_a_record_that_could_be_the_row_without_a_key_is_quarantined_and_not_deleted(site):
     site.news(DELETING).load([article(number, readers=["eve"]) for number in (1, 2)])
     site.delete_topics()
     site.load([article(1, readers=["eve"]), article(" ")])

@@ -1,4 +1,4 @@
-"""No message can block a partition, and no fault of graphfeed's is blamed on a record."""
+"""No message can block a partition, and no bug in graphfeed is blamed on a record."""
 
 import pytest
 
@@ -11,7 +11,7 @@ IDS = "MATCH (a:Article) RETURN a.id"
 
 
 @pytest.mark.parametrize("key", ["\x01" * 1400, "\x01" * 3990, '"\\' * 1990], ids=["1,400", "3,990", "quotes"])
-def test_a_record_whose_key_grows_in_json_is_rejected_mended_and_deleted(site, key):
+def test_a_record_whose_key_grows_in_json_is_rejected_fixed_and_deleted(site, key):
     site.news().load([article(key, year="never"), article("other")])
     assert (site.column(IDS), len(site.letters())) == (["other"], 1)
     site.load([article(key, 2, readers=["kim"])])
@@ -21,7 +21,7 @@ def test_a_record_whose_key_grows_in_json_is_rejected_mended_and_deleted(site, k
     site.command("verify")
 
 
-def test_keys_and_sequences_that_no_producer_sends_are_dead_letters(site):
+def test_keys_and_sequence_numbers_that_no_producer_sends_are_dead_letters(site):
     site.news(ARTICLES.replace("key: id", "key: [id, year]")).load([article(1, year=1)])
     keys = ["", "7", "[1]", '["a", "b"]', '["a", 1, 2]', f'["a", {2**70}]', "[{}, 1]", f'["{"x" * 20_000}", 1]']
     sent = [(key, 5) for key in keys] + [('["a", 1]', 2**64 - 1), ('["a", 1]', -1)]

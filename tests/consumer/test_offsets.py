@@ -1,4 +1,4 @@
-"""Offsets follow the graph: nothing is lost or doubled, whatever happens between the two commits."""
+"""Offsets are committed after the graph, so nothing is lost or doubled, whatever happens between the two commits."""
 
 import os
 import signal
@@ -12,6 +12,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from graphfeed.consumer.batch_writer import BatchWriter
 from graphfeed.consumer.partition_buffer import PartitionBuffer
+from graphfeed.consumer.readers import TopicReader
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.backends.neo4j.bookkeeping import Bookkeeping
 from graphfeed.kafka import topics
@@ -84,16 +85,20 @@ def test_a_failed_graph_commit_moves_no_offset(site, monkeypatch):
 
 
 def test_committing_offsets_first_would_be_caught(site, monkeypatch):
-    from graphfeed.consumer.loop import ConsumerLoop
+    start = TopicReader.__init__
 
-    take = ConsumerLoop._next
+    def start_committing_first(reader, *arguments, **options):
+        start(reader, *arguments, **options)
+        take = reader.buffer.take
 
-    def commit_first(pump, arrived):
-        if batch := take(pump, arrived):
-            pump._feed.commit({partition: end for partition, (_, end) in batch.spans.items()})
-        return batch
+        def take_and_store_offsets(**options):
+            if batch := take(**options):
+                reader.store_offsets({partition: end for partition, (_, end) in batch.ranges.items()})
+            return batch
 
-    monkeypatch.setattr(ConsumerLoop, "_next", commit_first)
+        reader.buffer.take = take_and_store_offsets
+
+    monkeypatch.setattr(TopicReader, "__init__", start_committing_first)
     with pytest.raises(AssertionError, match="ahead of the graph"):
         fail_the_graph_commit(site, monkeypatch)
 
@@ -103,11 +108,11 @@ def test_a_member_that_joins_between_the_two_commits_changes_nothing(site, monke
     site.produce(records(50))
     finish, joined = PartitionBuffer.finish, []
 
-    def join_first(backlog, batch):
+    def join_first(buffer, batch):
         if not joined:
             joined.append(site.start("consume", "--once"))
             wait_for(lambda: Cluster(site.project).members(site.project.group("news")) == 2 or joined[0].poll() == 0)
-        return finish(backlog, batch)
+        return finish(buffer, batch)
 
     monkeypatch.setattr(PartitionBuffer, "finish", join_first)
     site.consume()
@@ -116,7 +121,9 @@ def test_a_member_that_joins_between_the_two_commits_changes_nothing(site, monke
     assert_loaded(site, 50)
 
 
-def test_a_graph_that_stalls_past_the_poll_interval_keeps_its_member(site):
+def test_a_graph_that_stalls_past_the_poll_interval_keeps_its_member(site, monkeypatch):
+    # With batches this small, 700 records fill the buffer, so the reader has to pause.
+    monkeypatch.setattr("graphfeed.consumer.partition_buffer.BATCH_MESSAGES", 100)
     site.news().write("graphfeed.yaml", QUICK)
     site.load(records(7))
     stop, tally, cluster = threading.Event(), Tally(), Cluster(site.project)
@@ -124,17 +131,17 @@ def test_a_graph_that_stalls_past_the_poll_interval_keeps_its_member(site):
     consumer.start()
     try:
         wait_for(lambda: tally.ready)
-        with site.sandbox.driver.session() as session, session.begin_transaction() as holding:
-            holding.run("MATCH (p:_Progress) SET p.offset = p.offset").consume()
-            site.produce(records(14_000, 2))
+        with site.sandbox.driver.session() as session, session.begin_transaction() as lock:
+            lock.run("MATCH (p:_Progress) SET p.offset = p.offset").consume()
+            site.produce(records(700, 2))
             for _ in range(10):
                 time.sleep(0.5)
                 assert cluster.members(site.project.group("news")) == 1
-        wait_for(lambda: site.column("MATCH (a:Article {version: 2}) RETURN count(a)") == [14_000])
+        wait_for(lambda: site.column("MATCH (a:Article {version: 2}) RETURN count(a)") == [700])
     finally:
         stop.set()
         consumer.join()
-    assert_loaded(site, 14_000, 2)
+    assert_loaded(site, 700, 2)
 
 
 def test_a_frozen_consumer_that_wakes_leaves_the_newer_version(site):
@@ -219,15 +226,15 @@ def test_keys_that_move_to_new_partitions_keep_their_order(site):
 
 
 @pytest.mark.parametrize(
-    ("settings", "cure"),
+    ("settings", "fix"),
     [({"cleanup.policy": "delete"}, "cleanup.policy=compact"), ({"cleanup.policy": "compact"}, "delete.retention.ms=")],
 )
-def test_a_topic_that_would_lose_records_or_deletes_is_refused(site, settings, cure):
+def test_a_topic_that_would_lose_records_or_deletes_is_refused(site, settings, fix):
     cluster, name = Cluster(site.news().project), site.project.topic("articles")
     cluster.admin.create_topics([NewTopic(name, 1, config=settings)])[name].result()
     wait_for(lambda: name in cluster.admin.list_topics().topics)
     for side in (lambda: site.produce(records(1)), site.consume):
-        with pytest.raises(GraphfeedError, match=f"set {cure}"):
+        with pytest.raises(GraphfeedError, match=f"set {fix}"):
             side()
 
 
@@ -248,17 +255,17 @@ def test_a_member_that_starts_while_another_loads_sets_no_progress_back(site, mo
     with closing(BatchWriter(site.project, "news", threading.Event())) as starting:
         ends = starting.cluster.ends
 
-        def overtaken(partitions):
+        def ends_then_load(partitions):
             found = ends(partitions)
             site.load(records(7, 2))
             return found
 
-        monkeypatch.setattr(starting.cluster, "ends", overtaken)
+        monkeypatch.setattr(starting.cluster, "ends", ends_then_load)
         starting.open()
     assert len(set(offsets(site))) == 1
 
 
-def test_a_gap_in_a_topic_is_reported_and_its_cure_works(site):
+def test_a_gap_in_a_topic_is_reported_and_the_suggested_fix_works(site):
     cluster, name = Cluster(site.news().project), site.project.topic("articles")
     cluster.admin.create_topics([NewTopic(name, 1, config={"retention.ms": "-1"})])[name].result()
     wait_for(lambda: name in cluster.admin.list_topics().topics)

@@ -1,4 +1,4 @@
-"""A lower version is accepted where two producers count as one source."""
+"""Accepting a lower version, when two producers count as one source."""
 
 import pytest
 
@@ -26,7 +26,7 @@ def both(site, request):
     return site.news(API)
 
 
-def test_once_a_dumps_version_is_corrected_the_apis_higher_one_stands(both):
+def test_once_a_dumps_version_is_corrected_the_apis_higher_one_wins(both):
     both.load([article(1, 2062, title="dump")], "dump")
     both.load([article(1, 2027, title="api")])
     assert both.column(TITLES) == ["dump"]
@@ -37,7 +37,7 @@ def test_once_a_dumps_version_is_corrected_the_apis_higher_one_stands(both):
     both.command("verify")
 
 
-def test_a_record_that_the_api_made_again_is_not_replaced_by_the_dump_of_the_former_one(both):
+def test_a_record_that_the_api_recreated_is_not_replaced_by_the_dump_of_the_former_one(both):
     both.load([article(1, 3, title="dump", readers=["eve"])], "dump")
     both.load([article(1, 5, title="api", readers=["eve"])])
     both.produce([article(1, 1, title="again", readers=["kim"])], accept_older=True)

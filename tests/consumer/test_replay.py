@@ -1,4 +1,4 @@
-"""A replay leaves the graph as a clean load under today's mapping would."""
+"""A replay leaves the graph as a clean load under the current mapping would."""
 
 import pytest
 
@@ -11,12 +11,12 @@ RECORDS = [
 RECORDS += [article("gone", removed=True), article("all", open=True)]
 
 MAPPINGS = {
-    "a property goes": NEWS.replace("title, year,", "title,"),
+    "a property is removed": NEWS.replace("title, year,", "title,"),
     "a property is renamed": NEWS.replace("[title, year, version]", "{title: title, when: year}"),
     "an edge type is renamed": NEWS.replace("TAGGED", "ABOUT"),
     "a shared label is renamed": NEWS.replace("to: Tag", "to: Topic"),
-    "a gift goes": NEWS.replace(", set: {name: author_name}", ""),
-    "access goes": NEWS.partition("    access")[0],
+    "a shared property is removed": NEWS.replace(", set: {name: author_name}", ""),
+    "access is removed": NEWS.partition("    access")[0],
     "the label is renamed": NEWS.replace("node: Article", "node: Story"),
     "the key is renamed": NEWS.replace("node: Article", "node: Article\n    key: {ref: id}"),
     "shared nodes become children": NEWS.replace("key: {name: tags}", "key: {name: tags}, owned: true"),

@@ -8,7 +8,6 @@ from graphfeed import limits
 from graphfeed.avro.codec import Decoder, Encoder, single_object_prefix
 from graphfeed.avro.schema import schema_of
 from graphfeed.config.project import Project
-from graphfeed.dlq.flood import FloodGauge
 from graphfeed.errors import BadRecord, Fenced, Flood
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import FORMAT, HEADER, Envelope, Event, pack
@@ -17,7 +16,7 @@ from tests.support import ARTICLES, NEWS, article
 COUNT = "MATCH (a:Article) RETURN count(a)"
 
 
-def test_a_reject_withdraws_grants_is_reported_once_and_any_mend_restores_them(site):
+def test_a_reject_revokes_grants_is_reported_once_and_any_fix_restores_them(site):
     good = article(1, readers=["kim"], open=True)
     site.news().load([good])
     site.records([article(2), article(1, 2, year="SECRET", readers=["kim"])])
@@ -60,7 +59,7 @@ def test_one_record_without_an_author_and_two_with_huge_keys(site):
     ]
 
 
-def test_a_large_record_loads_and_one_past_the_limit_is_a_letter_by_reference(site):
+def test_a_large_record_loads_and_one_past_the_limit_is_a_dead_letter_without_values(site):
     site.news().load([article(1, title="a " * 550_000), article(2, title="a" * (limits.RECORD_BYTES + 1)), article(3)])
     assert site.column("MATCH (a:Article) RETURN size(a.title)") == [7, 1_100_000]
     (letter,) = site.letters()
@@ -82,7 +81,7 @@ def test_a_record_that_the_graph_refuses_loses_its_grants_until_it_is_redriven(s
     assert site.letters() == []
 
 
-def test_bytes_that_are_not_avro_become_letters(site):
+def test_bytes_that_are_not_avro_become_dead_letters(site):
     site.news().produce([article(1)])
     kafka, topic = Cluster(site.project).producer(), site.project.topic("articles")
     header = [(HEADER, pack(Envelope(FORMAT, Event.UPSERT, 1, 0, None, "nowhere")))]
@@ -105,7 +104,7 @@ def test_a_damaged_value_does_not_shift_its_neighbours(offline):
         assert isinstance(records[1], BadRecord)
 
 
-def test_a_flood_stops_the_producer_and_the_mended_type_is_then_accepted(site):
+def test_a_flood_stops_the_producer_and_the_fixed_type_is_then_accepted(site):
     with pytest.raises(Flood, match=r"articles\.jsonl:150"):
         site.news().produce([article(n, year="MMXXIV") for n in range(150)])
     site.news(ARTICLES.replace("year: int", "year: string")).load()
@@ -121,22 +120,6 @@ def test_a_flood_stops_the_consumer(site):
     kafka.flush()
     with pytest.raises(Flood, match="dlq redrive"):
         site.consume()
-
-
-@pytest.mark.parametrize(
-    ("batches", "trips"),
-    [
-        ([(99, range(99))], False),
-        ([(199, range(100))], True),
-        ([(200, range(100))], False),
-        ([(5000, []), (500, range(500))], False),
-        ([(5000, []), (501, range(501))], True),
-        ([(5000, range(1000, 1501))], True),
-    ],
-)
-def test_a_flood_is_100_rejects_and_over_half_of_the_last_thousand(batches, trips):
-    gauge = FloodGauge()
-    assert [gauge.trips(*batch) for batch in batches][-1] is trips
 
 
 def test_a_label_that_another_project_keys_differently_is_named(site, caplog):

@@ -1,4 +1,4 @@
-"""Answers that a restarting broker gives."""
+"""How a Cluster handles the answers of a restarting broker."""
 
 from concurrent.futures import Future
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""status and trace."""
+"""The commands `status` and `trace`."""
 
 import json
 import signal
@@ -16,35 +16,35 @@ from tests.graph.test_ownership import LINES, ORDERS, order
 from tests.support import NEWS, article, wait_for
 
 
-def look(site):
+def read_status(site):
     found = status(Cluster(site.project), ["articles"], ["news"])
     return found.producers[0], found.consumers[0]
 
 
 def test_status_follows_a_project_through_its_life_and_changes_nothing(site):
-    producer, consumer = look(site.news())
+    producer, consumer = read_status(site.news())
     assert (producer.last_poll, consumer.lag, consumer.members, consumer.replay_due) == (None, 0, 0, False)
     assert not [name for name in Cluster(site.project).admin.list_topics().topics if site.sandbox.name in name]
     assert site.column("MATCH (n) RETURN count(n)") == [0]
 
     site.produce([article(1), article(2), article(3, year="never")])
-    producer, consumer = look(site)
+    producer, consumer = read_status(site)
     assert (producer.dead_letters, producer.last_error, consumer.lag) == (1, None, 3)
     assert producer.last_poll
     assert consumer.behind_seconds > 0
 
     site.consume()
-    consumer = look(site)[1]
+    consumer = read_status(site)[1]
     assert (consumer.lag, consumer.behind_seconds, consumer.rebuilding) == (0, 0, False)
     assert consumer.newest_loaded
 
-    assert look(site.news(consumer=NEWS.replace("TAGGED", "ABOUT")))[1].replay_due
+    assert read_status(site.news(consumer=NEWS.replace("TAGGED", "ABOUT")))[1].replay_due
     site.news().consume()
     site.sandbox.empty_graph()
     (site.folder / "articles.jsonl").unlink()
     with pytest.raises(SourceError):
         site.produce()
-    producer, consumer = look(site)
+    producer, consumer = read_status(site)
     assert (consumer.lag, consumer.rebuilding) == (3, True)
     assert "articles.jsonl" in producer.last_error
 
@@ -54,14 +54,14 @@ def test_a_curiosity_consumer_has_a_status_and_a_trace_without_the_graph(site, m
     with Workspace().serving() as variables:
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        assert look(site)[1].lag == 1
+        assert read_status(site)[1].lag == 1
         site.consume()
-        consumer = look(site)[1]
+        consumer = read_status(site)[1]
         assert (consumer.lag, consumer.replay_due, consumer.error) == (0, False, None)
         done = site.command("trace", "1")
         assert "upsert" in done.stdout
         assert "trace reads only Neo4j" in done.stderr
-        assert look(site.news(consumer=CONSUMER.replace("TAGGED", "ABOUT")))[1].replay_due
+        assert read_status(site.news(consumer=CONSUMER.replace("TAGGED", "ABOUT")))[1].replay_due
 
 
 def test_watch_prints_json_until_interrupted(site):
@@ -82,7 +82,7 @@ def test_status_shows_the_rest_while_the_graph_is_down(site):
     assert done.stdout.splitlines()[-1].split()[:3] == ["news", "0", "1"]
 
 
-def test_trace_shows_places_messages_letters_nodes_and_edges(site):
+def test_trace_shows_places_messages_dead_letters_nodes_and_edges(site):
     site.news().load([article(0), article(1, title="a\x1b[2Jb", tags=["a"], readers=["kim"])])
     site.load([article(1, 2, year="never")])
     shown = site.command("trace", "1").stdout

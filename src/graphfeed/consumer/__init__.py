@@ -1,1 +1,1 @@
-"""The consumer: from topics to a graph."""
+"""The consumer, which loads topics into a graph. Start reading at loop.py."""

@@ -1,4 +1,4 @@
-"""Loads one batch of messages into the graph, whatever is wrong with some of them."""
+"""Writes batches of messages to the graph, and turns those that cannot be written into dead letters."""
 
 import logging
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 from confluent_kafka import Message
@@ -29,7 +29,7 @@ from graphfeed.graph.model.provenance import RecordState
 from graphfeed.graph.model.schema import Key
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster, Partition
-from graphfeed.kafka.scan import scan
+from graphfeed.kafka.scan import address_of, scan
 from graphfeed.records.keys import key_texts
 from graphfeed.util.retry import retry_through_outages
 from graphfeed.util.tally import Tally
@@ -38,217 +38,211 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_LOGGED = 5
+_LOGGED_REJECTS = 5
 
 
 @dataclass
-class Loaded:
+class WriteResult:
     outcome: Outcome
-    messages: int
+    read: int
     rejected: dict[int, DeadLetter]
-    """The letters that stay open, by the index of their message in the batch."""
+    """The dead letters that stay open, by the index of their message in the batch."""
 
-    def count_in(self, tally: Tally) -> None:
-        tally.counts.update(self.outcome.records, read=self.messages, rejected=len(self.rejected))
+    def add_to(self, tally: Tally) -> None:
+        tally.counts.update(self.outcome.records, read=self.read, rejected=len(self.rejected))
         tally.by_type.update(self.outcome.by_type)
 
 
 class BatchWriter:
-    """One consumer's way into its graph. Connects at once. `load` may be called from `graph.writers` threads."""
+    """Writes one consumer's graph. The constructor connects, and `load` may run on `graph.writers` threads at once."""
 
     def __init__(
-        self,
-        project: Project,
-        name: str,
-        stop: threading.Event,
-        load_filter: LoadFilter | None = None,
-        client: Any = None,
-    ):
-        self.project, self.name, self.stop, self._load_filter = project, name, stop, load_filter
-        self.filtered = load_filter is not None
+        self, project: Project, name: str, stop: threading.Event, only: LoadFilter | None = None, client: Any = None
+    ) -> None:
+        self.project, self.name, self.stop, self.load_filter = project, name, stop, only
         self.group = project.group(name)
         self.model = ProjectMappings(project, name)
         self.cluster = Cluster(project)
-        self.translator = MessageDecoder(self.cluster, self.model)
+        self._decoder = MessageDecoder(self.cluster, self.model)
         self.graph = registry.connect(project, name, self.model.layout, client)
         self.partitions: list[Partition] = []
         self.topic_ids: dict[str, str] = {}
         self.lost: dict[str, Lost] = {}
-        """The topics that were made again, and that the graph had not converged on when this opened."""
+        """The re-created topics that the graph had not yet been compared with when `open` ran."""
         self.replay_due = False
-        self.replaying = False
-        """Most messages are likely in the graph already, so it pays to ask before decoding them."""
-        self._letters, self._client = DeadLetters(self.cluster, name), client
-        self._abandoned = threading.Event()
-        self._turn = WriterLease(self.cluster, self.group, stop) if registry.takes_one_writer(project, name) else None
+        self.skip_loaded = False
+        """Ask the graph which messages it has, and do not decode those."""
+        self._dead_letters, self._client = DeadLetters(self.cluster, name), client
+        self._shutting_down = threading.Event()
+        self._lease = WriterLease(self.cluster, self.group, stop) if registry.takes_one_writer(project, name) else None
+
+    def open(self, revert: bool = False) -> dict[Partition, Extent]:
+        """Prepare the topics and the graph, and return each partition's offsets. Blocks through outages."""
+        return self.retrying(self._open, revert)
 
     def close(self) -> None:
         self.graph.close()
-        if self._turn:
-            self._turn.close()
+        if self._lease:
+            self._lease.close()
 
     def in_turn(self) -> Graph:
-        """The graph, to write to. If it takes one writer, raises Fenced while another process is that writer."""
-        if self._turn:
-            self._turn.hold()
+        """Return the graph for writing. If it allows one writer, block for the lease, and raise Fenced without it."""
+        if self._lease:
+            self._lease.acquire()
         return self.graph
 
-    def wait_out(self, work: Callable[[], T]) -> T:
-        return retry_through_outages(work, self.stop, self._abandoned)
-
-    @contextmanager
-    def writers(self) -> Iterator[ThreadPoolExecutor]:
-        """Threads to call `load` in. When the block ends, they finish their batches but wait out no outage."""
-        try:
-            with ThreadPoolExecutor(self.graph.writers, "writer") as pool:
-                try:
-                    yield pool
-                finally:
-                    self._abandoned.set()
-        finally:
-            self._abandoned.clear()
-
-    def open(self, revert: bool = False) -> dict[Partition, Extent]:
-        """Get the topics and the graph ready, and return how the partitions stand."""
-
-        def attempt() -> dict[Partition, Extent]:
-            found = topics.ensure(self.cluster, self.model.mappers).values()
-            ids = {partition: topic.id for topic in found for partition in topic.partitions}
-            # Other members load on meanwhile, so each figure is read before those that can only be higher.
-            committed, loaded, ends = (
-                self.cluster.committed(self.group, ids),
-                self.graph.progress(),
-                self.cluster.ends(ids),
-            )
-            shrunk = {each for each in ids.keys() & loaded.keys() if loaded[each].offset > ends[each]}
-            extents = {each: Extent(id, ends[each], committed[each], each in shrunk) for each, id in ids.items()}
-            self.replay_due = self.in_turn().open(extents, revert)
-            self.partitions, self.topic_ids = list(ids), {topic.name: topic.id for topic in found}
-            stored = self.stored()
-            mark_unconfirmed(self, stored)
-            maintain(self, stored)
-            self.lost = stored.lost
-            return extents
-
-        return self.wait_out(attempt)
-
     def stored(self) -> ConsumerState:
-        """What the graph remembers of this consumer now."""
+        """Read this consumer's state from the graph."""
         return self.graph.consumers().get(self.group, ConsumerState())
 
-    def load(
-        self, runs: list[list[Message]], spans: Mapping[Partition, tuple[int, int]], rewrite: bool = False
-    ) -> Loaded:
-        """When this returns, each message is in the graph or is a dead letter, and the graph has the progress.
+    def retrying(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call `function` until no Outage interrupts it. Raises Stopped when the job is asked to stop."""
+        return retry_through_outages(lambda: function(*arguments), self.stop, self._shutting_down)
 
-        Blocks through outages. Letters are written before the graph moves on, so a crash loses none.
+    @contextmanager
+    def threads(self) -> Iterator[ThreadPoolExecutor]:
+        """Threads to call `load` on. When the block ends, they finish their batches but stop retrying."""
+        with ExitStack() as stack:
+            stack.callback(self._shutting_down.clear)
+            pool = stack.enter_context(ThreadPoolExecutor(self.graph.writers, "writer"))
+            stack.callback(self._shutting_down.set)
+            yield pool
+
+    def load(
+        self, messages: list[Message], ranges: Mapping[Partition, tuple[int, int]], rewrite: bool = False
+    ) -> WriteResult:
+        """Decode and write a batch. On return, each message is in the graph or is a dead letter.
+
+        The graph saves `ranges` as its progress. With `rewrite`, even records that it already has are written.
+        Blocks through outages. Raises Behind if the graph has lost earlier batches, and Fenced after a takeover.
         """
-        held = self._held if self.replaying and not rewrite else None
-        batch = self.wait_out(lambda: self.translator.translate(runs, held))
+        batch = self._decode(messages, self.skip_loaded and not rewrite)
         sequence = max([change.sequence for change in batch.changes], default=0)
-        progress = {partition: Span(start, end, sequence) for partition, (start, end) in spans.items()}
+        progress = {partition: Span(start, end, sequence) for partition, (start, end) in ranges.items()}
         lowered = [each for each in batch.changes if each.restarted and len(self.model.peers[each.record_type]) > 1]
         if not lowered:
-            return self._write(runs, batch, progress, rewrite)
-        loaded = self._write(runs, batch, {}, rewrite)
-        keys: defaultdict[str, set[Key]] = defaultdict(set)
-        for change in (*loaded.outcome.restarted, *(each for each in lowered if each.restarted == each.sequence)):
-            keys[change.record_type].add(change.key)
-        for record_type, its_keys in keys.items():
-            self.wait_out(partial(self.weigh_again, record_type, its_keys))
+            return self._write(messages, batch, progress, rewrite)
+        # Another producer's version may now be the highest. The progress is saved last, so a crash repeats this.
+        result = self._write(messages, batch, {}, rewrite)
+        keys_by_type: defaultdict[str, set[Key]] = defaultdict(set)
+        for change in result.outcome.restarted + [each for each in lowered if each.restarted == each.sequence]:
+            keys_by_type[change.record_type].add(change.key)
+        for record_type, keys in keys_by_type.items():
+            self.retrying(self.weigh_again, record_type, keys)
         self._apply(Changes([], self.model.peers), progress)
-        return loaded
+        return result
 
     def load_again(self, messages: list[Message], rewrite: bool = True) -> None:
-        """Write messages of any of the consumer's topics, without counting them and without progress."""
-        runs: defaultdict[str | None, list[Message]] = defaultdict(list)
-        for message in messages:
-            runs[message.topic()].append(message)
-        batch = self.wait_out(lambda: self.translator.translate(runs.values()))
-        self._write(list(runs.values()), batch, {}, rewrite)
+        """Write messages again, without counting them and without saving progress."""
+        self._write(messages, self._decode(messages), {}, rewrite)
 
     def weigh_again(self, record_type: str, keys: Container[Key] | None = None) -> None:
-        """Load the records with these keys, or all records, from each producer that is one source with `record_type`.
+        """Reload these records, or all, from each producer that counts as one source with `record_type`.
 
-        The graph keeps only the highest version. Once that has gone down, one that the graph refused may be higher.
+        The graph keeps only the highest version. When that goes down, one that was refused earlier may be higher.
         """
-        for consumer, producer in map(self.model.mapped_by.__getitem__, self.model.peers[record_type]):
-            # A consumer that has not opened the graph yet will load all its messages anyway.
-            with ExitStack() as held, suppress(*(() if consumer == self.name else (Behind,))):
-                loader = self
-                if consumer != self.name:
-                    loader = held.enter_context(
-                        closing(BatchWriter(self.project, consumer, self.stop, None, self._client))
-                    )
-                found = topics.describe(self.cluster, [self.project.topic(producer)]).values()
-                ends = self.cluster.ends(partition for topic in found for partition in topic.partitions)
-                for messages in scan(self.cluster, {}, ends):
-                    if wanted := [
-                        each for each in messages if keys is None or loader.translator.node_key(each) in keys
-                    ]:
-                        loader.load_again(wanted, rewrite=False)
+        for peer in self.model.peers[record_type]:
+            consumer, producer = self.model.mapped_by[peer]
+            if consumer == self.name:
+                self._reload(producer, keys)
+                continue
+            # Behind means that the other consumer has not opened the graph yet. It will load everything anyway.
+            with suppress(Behind), closing(BatchWriter(self.project, consumer, self.stop, None, self._client)) as other:
+                other._reload(producer, keys)
 
-    def withhold(self, producer: str, entries: dict[Key, RecordState], reason: str) -> None:
-        """Make dead letters of records that only the graph has, and withdraw their grants."""
-        mapper, rejects = self.model.mappers[producer], []
+    def withhold(self, producer: str, states: dict[Key, RecordState], reason: str) -> None:
+        """Quarantine records that only the graph has: make them dead letters, and revoke their grants."""
+        mapper, changes = self.model.mappers[producer], {}
         size = len(mapper.record_type.node_type.key)
+        # A mapping may reorder a compound key. Mapping (0, 1, ...) shows where each field of the record's key went.
         order = mapper.key(tuple(range(size))) if size > 1 else (0,)
-        for key, entry in entries.items():
+        for key, state in states.items():
             parts = dict(zip(order, key if size > 1 else (key,), strict=True))
             (text,) = key_texts([[parts[index]] for index in range(size)])
-            rejects.append((text, Change(mapper.record_type.id, key, entry.sequence, entry.version, None)))
-        self._letters.open_without_message(producer, rejects, reason)
-        self._apply(Changes([change for _, change in rejects], self.model.peers), {})
+            changes[text] = Change(mapper.record_type.id, key, state.sequence, state.version, None)
+        self._dead_letters.open_without_message(producer, changes, reason)
+        self._apply(Changes(list(changes.values()), self.model.peers), {})
 
     def close_letters(self, outcome: Outcome) -> list[str]:
-        return self.wait_out(lambda: self._letters.close(outcome.superseded))
+        """Close the dead letters of the rejects that a write has superseded, and return their ids."""
+        return self.retrying(self._dead_letters.close, outcome.superseded)
 
-    def _write(
-        self, runs: list[list[Message]], batch: DecodedBatch, progress: Mapping[Partition, Span], rewrite: bool
-    ) -> Loaded:
-        load_filter = None if rewrite else self._load_filter
-        changes = Changes(batch.changes, self.model.peers, load_filter, rewrite, mappings=self.model.tags)
-        outcome, opened = Outcome(), self.wait_out(lambda: self._letters.open(batch.rejects))
-        try:
-            outcome = self._apply(changes, progress)
-        except BadRecord:
-            refused = self._isolate(changes, batch.messages, outcome)
-            opened |= self.wait_out(lambda: self._letters.open(refused))
-            withdrawn = [
-                Change(each.record_type, each.key, each.sequence, each.version, None) for _, each, _ in refused if each
-            ]
-            outcome.add(self._apply(replace(changes, items=withdrawn), progress))
-        for closed in self.close_letters(outcome):
-            opened.pop(closed, None)
-        for _, letter in list(opened.values())[:_LOGGED]:
-            log.warning("rejected %s: %s", letter.place, letter.reason)
-        messages = [message for run in runs for message in run]
-        # Whatever else was read has changed nothing: the graph had it, or a later message has replaced it.
-        counts = outcome.records
-        counts["withheld"] = batch.quarantine
-        counts["unchanged"] = len(messages) - len(opened) - (counts.total() - counts["unchanged"])
-        outcome.records = +counts
-        positions = {id(message): at for at, message in enumerate(messages)} if opened else {}
-        rejected = {positions[id(message)]: letter for message, letter in opened.values()}
-        return Loaded(outcome, len(messages), rejected)
+    def _open(self, revert: bool) -> dict[Partition, Extent]:
+        found = topics.ensure(self.cluster, self.model.mappers).values()
+        ids = {partition: topic.id for topic in found for partition in topic.partitions}
+        # Other members keep loading. Reading in this order keeps committed <= loaded <= end, unless data was lost.
+        committed = self.cluster.committed(self.group, ids)
+        loaded = self.graph.progress()
+        ends = self.cluster.ends(ids)
+        shrunk = {each for each in ids.keys() & loaded.keys() if loaded[each].offset > ends[each]}
+        extents = {each: Extent(id, ends[each], committed[each], each in shrunk) for each, id in ids.items()}
+        self.replay_due = self.in_turn().open(extents, revert)
+        self.partitions, self.topic_ids = list(ids), {topic.name: topic.id for topic in found}
+        stored = self.stored()
+        mark_unconfirmed(self, stored)
+        maintain(self, stored)
+        self.lost = stored.lost
+        return extents
 
-    def _held(self, changes: list[Change]) -> set[int]:
+    def _reload(self, producer: str, keys: Container[Key] | None) -> None:
+        ends = self.cluster.ends(topics.partitions(self.cluster, [producer]))
+        for messages in scan(self.cluster, {}, ends):
+            if wanted := [each for each in messages if keys is None or self._decoder.node_key(each) in keys]:
+                self.load_again(wanted, rewrite=False)
+
+    def _decode(self, messages: list[Message], skip_loaded: bool = False) -> DecodedBatch:
+        groups = [list(group) for _, group in groupby(messages, Message.topic)]
+        return self.retrying(self._decoder.translate, groups, self._find_loaded if skip_loaded else None)
+
+    def _find_loaded(self, changes: list[Change]) -> set[int]:
         tag = self.model.tags.get(changes[0].record_type)
         return self.graph.holds(changes, tag) if tag else set()
 
-    def _apply(self, changes: Changes, spans: Mapping[Partition, Span]) -> Outcome:
-        return self.wait_out(lambda: self.in_turn().apply(changes, spans))
+    def _write(
+        self, messages: list[Message], batch: DecodedBatch, progress: Mapping[Partition, Span], rewrite: bool
+    ) -> WriteResult:
+        """Dead letters are opened before the graph saves its progress, so a crash loses none."""
+        load_filter = None if rewrite else self.load_filter
+        changes = Changes(batch.changes, self.model.peers, load_filter, rewrite, mappings=self.model.tags)
+        opened = self.retrying(self._dead_letters.open, batch.rejects)
+        try:
+            outcome = self._apply(changes, progress)
+        except BadRecord:
+            outcome = Outcome()
+            refused = self._bisect(changes, batch.messages, outcome)
+            opened |= self.retrying(self._dead_letters.open, refused)
+            revoked = [Change(c.record_type, c.key, c.sequence, c.version, None) for _, c, _ in refused if c]
+            outcome.add(self._apply(replace(changes, items=revoked), progress))
+        for id in self.close_letters(outcome):
+            opened.pop(id, None)
+        for dead_letter in list(opened.values())[:_LOGGED_REJECTS]:
+            log.warning("rejected %s: %s", dead_letter.place, dead_letter.reason)
+        return _result(messages, outcome, batch.reject_markers, list(opened.values()))
 
-    def _isolate(self, changes: Changes, messages: list[Message], outcome: Outcome) -> list[Reject]:
-        """Write a refused batch in ever smaller parts, and return the single records that are still refused."""
-        half, refused = len(messages) // 2, []
-        for part in (slice(half), slice(half, None)):
-            some = replace(changes, items=changes.items[part])
+    def _apply(self, changes: Changes, progress: Mapping[Partition, Span]) -> Outcome:
+        return self.retrying(lambda: self.in_turn().apply(changes, progress))
+
+    def _bisect(self, changes: Changes, messages: list[Message], outcome: Outcome) -> list[Reject]:
+        """Write a refused batch in ever smaller halves, and return the single records that are still refused."""
+        middle, refused = len(messages) // 2, []
+        for part in (slice(middle), slice(middle, None)):
+            half = replace(changes, items=changes.items[part])
             try:
-                outcome.add(self._apply(some, {}) if some.items else Outcome())
+                if half.items:
+                    outcome.add(self._apply(half, {}))
             except BadRecord as error:
-                if len(some.items) > 1:
-                    refused += self._isolate(some, messages[part], outcome)
+                if len(half.items) > 1:
+                    refused += self._bisect(half, messages[part], outcome)
                 else:
-                    refused.append((messages[part][0], some.items[0], error))
+                    refused.append((messages[part][0], half.items[0], error))
         return refused
+
+
+def _result(messages: list[Message], outcome: Outcome, reject_markers: int, opened: list[DeadLetter]) -> WriteResult:
+    """A message with no other outcome is unchanged: the graph had it already, or a later message replaced it."""
+    counts = outcome.records
+    counts["withheld"], counts["unchanged"] = reject_markers, 0
+    counts["unchanged"] = len(messages) - len(opened) - counts.total()
+    outcome.records = +counts  # The unary plus drops the counts that are not positive.
+    indexes = {address_of(message): index for index, message in enumerate(messages)} if opened else {}
+    return WriteResult(outcome, len(messages), {indexes[each.message]: each for each in opened if each.message})

@@ -1,72 +1,60 @@
-"""A consumer's dead letters: opening them before the graph moves on, and closing those that are settled."""
+"""Opens and closes a consumer's dead letters."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import partial
 
 import msgspec
-from confluent_kafka import Message
 
 from graphfeed import limits
 from graphfeed.consumer.decoder import Reject
-from graphfeed.dlq import letters
-from graphfeed.dlq.letters import DeadLetter, letter_id
+from graphfeed.dlq.letters import DeadLetter, letter_id, post
 from graphfeed.graph.model.changes import Change
 from graphfeed.graph.model.schema import Key
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import unpack
-from graphfeed.kafka.scan import offset_of, partition_of
+from graphfeed.kafka.scan import address_of
 from graphfeed.util.hashing import fingerprint
 
 
-class Opened(NamedTuple):
-    message: Message
-    letter: DeadLetter
-    """Its reason lacks the detail that the stored letter has, so it is fit for a log."""
-
-
 class DeadLetters:
-    """Its methods raise Outage when Kafka cannot take the letters, and can then be called again."""
+    """Each method blocks until Kafka has acknowledged the write. After an Outage it can be called again."""
 
     def __init__(self, cluster: Cluster, consumer: str) -> None:
         self._cluster, self._consumer = cluster, consumer
+        self._dead_letter = partial(DeadLetter, side="consumer", name=consumer)
 
-    def open(self, rejects: Iterable[Reject]) -> dict[str, Opened]:
-        """Returns the letters by id."""
+    def open(self, rejects: Iterable[Reject]) -> dict[str, DeadLetter]:
+        """Returns the dead letters by id. Their reasons are safe to log: only the stored copies quote the record."""
         opened, stored = {}, {}
         for message, change, error in rejects:
-            topic, number = partition_of(message)
-            place = f"{topic} partition {number} offset {offset_of(message)}"
+            topic, number, offset = address_of(message)
+            place = f"{topic} partition {number} offset {offset}"
             id = self._id(change.record_type, change.key, change.sequence) if change else self._id(place)
-            letter = DeadLetter(
-                side="consumer",
-                name=self._consumer,
+            opened[id] = stored[id] = self._dead_letter(
                 producer=topic.partition(".")[2],
                 key=(message.key() or b"")[: limits.KEY_BYTES].decode(errors="replace") or None,
                 place=unpack(message.headers()).place if change else place,
                 reason=str(error),
                 sequence=change.sequence if change else 0,
-                message=(topic, number, offset_of(message)),
+                message=(topic, number, offset),
             )
-            opened[id] = Opened(message, letter)
-            stored[id] = msgspec.structs.replace(letter, reason=f"{error}: {error.detail}") if error.detail else letter
-        letters.post(self._cluster, stored.items())
+            if error.detail:
+                stored[id] = msgspec.structs.replace(opened[id], reason=f"{error}: {error.detail}")
+        post(self._cluster, stored.items())
         return opened
 
-    def open_without_message(self, producer: str, rejects: Iterable[tuple[str, Change]], reason: str) -> None:
-        """For records that only the graph has. Each comes with its key as text."""
-        place = self._cluster.project.topic(producer)
-        made = []
-        for key, change in rejects:
-            letter = DeadLetter(
-                side="consumer", name=self._consumer, producer=producer, key=key, place=place, reason=reason
-            )
-            made.append((self._id(change.record_type, change.key, change.sequence), letter))
-        letters.post(self._cluster, made)
+    def open_without_message(self, producer: str, changes: dict[str, Change], reason: str) -> None:
+        """Open dead letters for records that only the graph has. `changes` is keyed by each record's key as text."""
+        place, opened = self._cluster.project.topic(producer), {}
+        for key, change in changes.items():
+            id = self._id(change.record_type, change.key, change.sequence)
+            opened[id] = self._dead_letter(producer=producer, key=key, place=place, reason=reason)
+        post(self._cluster, opened.items())
 
     def close(self, rejects: Iterable[tuple[str, Key, int]]) -> list[str]:
-        """Each reject is given by its owner, key and stamp. Returns the letters' ids."""
+        """Each reject is named by its record type, key and sequence number. Returns the ids of the dead letters."""
         ids = [self._id(*reject) for reject in rejects]
-        letters.post(self._cluster, [(id, None) for id in ids])
+        post(self._cluster, [(id, None) for id in ids])
         return ids
 
     def _id(self, *identity: Key) -> str:

@@ -1,16 +1,15 @@
-"""From messages to changes."""
+"""Turns Kafka messages into changes to the graph: reads the envelope, decodes the Avro value, and maps the record."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
-from typing import Any
 
 from confluent_kafka import Message
 
 from graphfeed import limits
 from graphfeed.avro.codec import Decoder
 from graphfeed.avro.schema import schema_of
-from graphfeed.config.contract import Contract
+from graphfeed.config.project import Project
 from graphfeed.errors import BadRecord
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.changes import FORGET, NOTHING, Change, Content, Mapper
@@ -21,121 +20,117 @@ from graphfeed.kafka.schemas import Schemas
 from graphfeed.records.keys import key_reader
 
 Reject = tuple[Message, Change | None, BadRecord]
-"""A message, its change if its key and stamp could be read, and the reason."""
+"""A message, its change if its key and sequence number could be read, and the reason."""
 
-Held = Callable[[list[Change]], set[int]]
+_INT64 = range(-(2**63), 2**63)
+_BAD_KEY = "the message's key does not fit the producer's `key`"
 
 
+@dataclass
 class DecodedBatch:
-    """A batch of messages: the change of each that could be read, and why the others could not."""
-
-    def __init__(self) -> None:
-        self.changes: list[Change] = []
-        self.messages: list[Message] = []
-        """The message of each change."""
-        self.rejects: list[Reject] = []
-        """A reject's change, if it has one, is among `changes` and only withdraws grants."""
-        self.quarantine = 0
-        """How many messages are the markers of records that their producer has rejected."""
+    changes: list[Change] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    """The message of each change."""
+    rejects: list[Reject] = field(default_factory=list)
+    """A reject's change, if it has one, is also in `changes`. It has no content, so it only revokes grants."""
+    reject_markers: int = 0
+    """How many messages only say that their producer has rejected a record."""
 
 
 class MessageDecoder:
-    """Raises Outage if a schema cannot be looked up now. Safe to share between threads."""
+    """Thread-safe. Blocks to look up a schema that it has not seen, and raises Outage if Kafka cannot answer."""
 
     def __init__(self, cluster: Cluster, model: ProjectMappings) -> None:
         project, schemas = cluster.project, Schemas(cluster)
-        self._topics: dict[str, tuple[Mapper, Decoder, Callable[[str], Any]]] = {}
-        for producer, mapper in model.mappers.items():
-            contract, topic = project.contract(producer), project.topic(producer)
-            decoder = Decoder(schema_of(project.name, producer, contract), partial(schemas.find, topic))
-            self._topics[topic] = mapper, decoder, _storable(contract)
+        self._topics = {
+            project.topic(name): _TopicDecoder(project, name, mapper, schemas) for name, mapper in model.mappers.items()
+        }
 
-    def translate(self, runs: Iterable[list[Message]], held: Held | None = None) -> DecodedBatch:
-        """Each run holds messages of one topic. Upserts that `held` picks are left out, and are not decoded."""
-        result = DecodedBatch()
-        for messages in filter(None, runs):
-            mapper, decoder, read_key = self._topics[messages[0].topic() or ""]
-            upserts, changes = _open(messages, result, mapper, read_key)
-            if held and changes and (skipped := held(changes)):
-                kept = [index for index in range(len(changes)) if index not in skipped]
-                upserts, changes = [upserts[index] for index in kept], [changes[index] for index in kept]
-            _fill(upserts, changes, result, mapper, decoder)
-        return result
+    def translate(
+        self, groups: Iterable[list[Message]], find_loaded: Callable[[list[Change]], set[int]] | None = None
+    ) -> DecodedBatch:
+        """Each group has messages of one topic. Upserts whose indexes `find_loaded` returns are dropped undecoded."""
+        batch = DecodedBatch()
+        for messages in filter(None, groups):
+            decoder = self._topics[messages[0].topic() or ""]
+            upserts = decoder.read_envelopes(messages, batch)
+            if find_loaded and upserts:
+                loaded = find_loaded([change for _, change in upserts])
+                upserts = [upsert for index, upsert in enumerate(upserts) if index not in loaded]
+            decoder.map_values(upserts, batch)
+        return batch
 
     def node_key(self, message: Message) -> Key | None:
-        """The key of the node that a message is about, or None if it cannot be read."""
-        mapper, _, read_key = self._topics[message.topic() or ""]
+        """Return the key of the node that a message is about, or None if it cannot be read."""
         try:
-            return mapper.key(read_key((message.key() or b"").decode().removesuffix(REJECT_SUFFIX)))
-        except (BadRecord, ValueError):
+            return self._topics[message.topic() or ""].node_key(message, is_upsert=False)
+        except BadRecord:
             return None
 
 
-def _storable(contract: Contract) -> Callable[[str], Key]:
-    """Reads a key, and refuses one that no producer sends. The graph could not even note that it was rejected."""
-    types = [contract.fields[name].type for name in contract.key]
-    read_key, classes = key_reader(types), [str if kind in ("string", "decimal") else int for kind in types]
+class _TopicDecoder:
+    def __init__(self, project: Project, producer: str, mapper: Mapper, schemas: Schemas) -> None:
+        contract, topic = project.contract(producer), project.topic(producer)
+        self._mapper = mapper
+        self._avro = Decoder(schema_of(project.name, producer, contract), partial(schemas.find, topic))
+        key_types = [contract.fields[name].type for name in contract.key]
+        self._parse_key = key_reader(key_types)
+        self._key_classes = [str if each in ("string", "decimal") else int for each in key_types]
 
-    def read(text: str) -> Key:
-        if not text or (len(text) * 4 > limits.KEY_BYTES and len(text.encode()) > limits.KEY_BYTES):
+    def node_key(self, message: Message, is_upsert: bool) -> Key:
+        """Raises BadRecord for a key that no producer sends, under which the graph could not even store a reject."""
+        data = message.key() or b""
+        if not is_upsert:
+            data = data.removesuffix(REJECT_SUFFIX.encode())
+        if not 0 < len(data) <= limits.KEY_BYTES:
             raise BadRecord(f"the message's key is empty, or over {limits.KEY_BYTES:,} bytes")
-        if classes == [str]:
-            return text
         try:
-            key = read_key(text)
-        except TypeError:
+            key = self._parse_key(data.decode())
+        except (TypeError, ValueError, RecursionError):
             raise BadRecord(_BAD_KEY) from None
-        parts = key if len(types) > 1 else [key]
-        if list(map(type, parts)) != classes or any(type(part) is int and part not in _INTEGERS for part in parts):
-            raise BadRecord(_BAD_KEY)
-        return key
+        if self._key_classes != [str]:  # Any text is a valid string key.
+            parts = key if len(self._key_classes) > 1 else [key]
+            overflows = any(type(part) is int and part not in _INT64 for part in parts)
+            if overflows or list(map(type, parts)) != self._key_classes:
+                raise BadRecord(_BAD_KEY)
+        return self._mapper.key(key)
 
-    return read
+    def read_envelopes(self, messages: list[Message], batch: DecodedBatch) -> list[tuple[Message, Change]]:
+        """Return the upserts, whose changes have no content yet. All other messages are added to `batch`."""
+        record_type, upserts = self._mapper.record_type.id, []
+        for message in messages:
+            try:
+                envelope = unpack(message.headers())
+                is_upsert = envelope.event is Event.UPSERT
+                key = self.node_key(message, is_upsert)
+                if not 0 < envelope.sequence < FORGET:
+                    raise BadRecord("the message's `graphfeed` header has a sequence number that no producer gives")
+            except BadRecord as error:
+                batch.rejects.append((message, None, error))
+                continue
+            change = Change(record_type, key, envelope.sequence, envelope.version, None, envelope.restarted)
+            if is_upsert:
+                upserts.append((message, change))
+                continue
+            if envelope.event is Event.DELETE:
+                change.content = NOTHING
+            else:
+                batch.reject_markers += 1
+            batch.messages.append(message)
+            batch.changes.append(change)
+        return upserts
 
-
-def _open(
-    messages: list[Message], result: DecodedBatch, mapper: Mapper, read_key: Callable[[str], Any]
-) -> tuple[list[Message], list[Change]]:
-    """Read the envelopes. Returns the upserts, whose changes still lack a content, and puts the rest in `result`."""
-    record_type, node_key, upserts, changes = mapper.record_type.id, mapper.key, [], []
-    for message in messages:
-        try:
-            envelope, text = unpack(message.headers()), (message.key() or b"").decode()
-            event = envelope.event
-            key = node_key(read_key(text if event is _UPSERT else text.removesuffix(REJECT_SUFFIX)))
-            if not 0 < envelope.sequence < FORGET:
-                raise BadRecord("the message's `graphfeed` header has a stamp that no producer gives")
-        except (BadRecord, ValueError) as error:
-            result.rejects.append((message, None, error if isinstance(error, BadRecord) else BadRecord(_BAD_KEY)))
-            continue
-        change = Change(record_type, key, envelope.sequence, envelope.version, None, envelope.restarted)
-        if event is _UPSERT:
-            upserts.append(message)
-            changes.append(change)
-        else:
-            change.content = NOTHING if event is Event.DELETE else None
-            result.quarantine += event is Event.REJECT
-            result.messages.append(message)
-            result.changes.append(change)
-    return upserts, changes
-
-
-def _fill(
-    messages: list[Message], changes: list[Change], result: DecodedBatch, mapper: Mapper, decoder: Decoder
-) -> None:
-    records: list[Any] = decoder.decode([message.value() or b"" for message in messages])
-    read = [type(record) is dict for record in records]
-    contents = iter(mapper.map(list(compress(records, read)), [change.key for change in compress(changes, read)]))
-    for message, change, record, good in zip(messages, changes, records, read, strict=True):
-        outcome = next(contents) if good else record
-        if isinstance(outcome, Content):
-            change.content = outcome
-        else:
-            result.rejects.append((message, change, outcome))
-    result.messages += messages
-    result.changes += changes
-
-
-_UPSERT = Event.UPSERT
-_INTEGERS = range(-(2**63), 2**63)
-_BAD_KEY = "the message's key does not fit the producer's `key`"
+    def map_values(self, upserts: list[tuple[Message, Change]], batch: DecodedBatch) -> None:
+        """Decode and map the upserts' values, and add the upserts to `batch`."""
+        decoded = self._avro.decode([message.value() or b"" for message, _ in upserts])
+        records = [record for record in decoded if type(record) is dict]
+        keys = [change.key for (_, change), record in zip(upserts, decoded, strict=True) if type(record) is dict]
+        contents = iter(self._mapper.map(records, keys))
+        for (message, change), record in zip(upserts, decoded, strict=True):
+            result = record if isinstance(record, BadRecord) else next(contents)
+            if isinstance(result, Content):
+                change.content = result
+            else:
+                batch.rejects.append((message, change, result))
+            batch.messages.append(message)
+            batch.changes.append(change)

@@ -1,6 +1,6 @@
-"""Messages that are fetched and not yet loaded, and how they are cut into batches."""
+"""Buffers the messages that are fetched but not yet written, and cuts them into batches."""
 
-from collections.abc import Iterable
+import time
 from dataclasses import dataclass, field
 
 from confluent_kafka import Message
@@ -8,7 +8,7 @@ from confluent_kafka import Message
 from graphfeed import limits
 from graphfeed.errors import ServerError
 from graphfeed.kafka.cluster import Offsets, Partition, translate
-from graphfeed.kafka.scan import ended, offset_of
+from graphfeed.kafka.scan import is_partition_eof, offset_of
 from graphfeed.util.retry import Failures
 
 BATCH_MESSAGES = 2500
@@ -16,25 +16,30 @@ _BATCH_BYTES = 4 * limits.MIB
 _BATCHES_AHEAD = 3
 
 
-@dataclass(eq=False)
-class _Queue:
-    start: int
-    """Everything before this offset is loaded, or in a batch."""
-    end: int = 0
-    """Everything before this offset is fetched."""
+@dataclass
+class MessageBatch:
     messages: list[Message] = field(default_factory=list)
-    busy: bool = False
+    size: int = 0
+    ranges: dict[Partition, tuple[int, int]] = field(default_factory=dict)
+    """For each partition: the first offset that the batch covers, and the offset after its last."""
+    taken_at: float = field(default_factory=time.monotonic)
+
+    def is_small(self) -> bool:
+        return len(self.messages) < 200 and self.size < 256 * 1024
 
 
 @dataclass
-class MessageBatch:
-    runs: list[list[Message]] = field(default_factory=list)
-    spans: dict[Partition, tuple[int, int]] = field(default_factory=dict)
-    queues: dict[Partition, _Queue] = field(default_factory=dict)
+class _Queue:
+    start: int
+    """Everything before this offset is written, or is in a batch."""
+    end: int
+    """Everything before this offset is fetched."""
+    messages: list[Message] = field(default_factory=list)
+    in_flight: MessageBatch | None = None
 
 
 class PartitionBuffer:
-    """A partition is in one batch at a time, so its messages are loaded in order while batches run side by side."""
+    """A partition is in only one batch at a time, so its messages stay in order while batches run in parallel."""
 
     def __init__(self) -> None:
         self._queues: dict[Partition, _Queue] = {}
@@ -46,62 +51,64 @@ class PartitionBuffer:
         return list(self._queues)
 
     def assign(self, starts: Offsets) -> None:
-        self.revoke(starts)
-        self._queues |= {partition: _Queue(start, start) for partition, start in starts.items()}
+        for partition, start in starts.items():
+            self.revoke(partition)
+            self._queues[partition] = _Queue(start, start)
 
-    def revoke(self, partitions: Iterable[Partition]) -> None:
-        for partition in partitions:
-            if queue := self._queues.pop(partition, None):
-                self._bytes -= sum(map(len, queue.messages))
+    def revoke(self, partition: Partition) -> None:
+        if queue := self._queues.pop(partition, None):
+            self._bytes -= sum(map(len, queue.messages))
 
     def add(self, messages: list[Message]) -> None:
-        queues = self._queues
+        """Buffer the result of a poll. Raises for an error event that the Kafka client cannot recover from."""
         for message in messages:
-            queue = queues.get((message.topic(), message.partition()))  # type: ignore[arg-type]
-            if (error := message.error()) is not None:
-                if not ended(message):
-                    # The client tries again by itself, and would do so for ever.
-                    if isinstance(failure := translate(error), ServerError):
-                        self._failures.add(failure)
-                elif queue:
+            queue = self._queues.get((message.topic(), message.partition()))  # type: ignore[arg-type]
+            error, offset = message.error(), message.offset() or 0
+            if error is None:
+                if queue and offset >= queue.end:
+                    queue.messages.append(message)
+                    queue.end = offset + 1
+                    self._bytes += len(message)
+            elif is_partition_eof(message):
+                if queue:
                     # The end of a partition lies past its transaction markers, which are never delivered.
-                    queue.end = max(queue.end, offset_of(message))
-            elif queue and (offset := message.offset() or 0) >= queue.end:
-                queue.messages.append(message)
-                queue.end = offset + 1
-                self._bytes += len(message)
+                    queue.end = max(queue.end, offset)
+            elif isinstance(failure := translate(error), ServerError):
+                # The client would retry for ever. This raises Stuck once the error has lasted too long.
+                self._failures.add(failure)
 
     def is_full(self) -> bool:
         count = sum(len(queue.messages) for queue in self._queues.values())
         return count >= _BATCHES_AHEAD * BATCH_MESSAGES or self._bytes >= _BATCHES_AHEAD * _BATCH_BYTES
 
-    def take(self, markers: bool = False, everything: bool = False) -> MessageBatch | None:
-        """The next batch. Partitions take turns, so a backfill holds up no quiet one.
+    def take(self, skip_markers: bool = False, allow_empty: bool = False) -> MessageBatch | None:
+        """Return the next batch, if any. Partitions are served round-robin, so a busy one starves no other.
 
-        With `markers`, one that only moves past transaction markers will do, and with `everything` an empty one.
+        A partition with no messages is included under `allow_empty`, or under `skip_markers` if its end has moved.
         """
-        batch, room, size = MessageBatch(), BATCH_MESSAGES, 0
+        batch = MessageBatch()
         for partition, queue in list(self._queues.items()):
-            if queue.busy or not (queue.messages or everything or (markers and queue.end > queue.start)):
+            if queue.in_flight or not (queue.messages or allow_empty or (skip_markers and queue.end > queue.start)):
                 continue
-            run = queue.messages[:room]
-            while len(run) > 1 and size + sum(map(len, run)) > _BATCH_BYTES:
-                del run[len(run) // 2 :]
-            del queue.messages[: len(run)]
+            taken = queue.messages[: BATCH_MESSAGES - len(batch.messages)]
+            while len(taken) > 1 and batch.size + sum(map(len, taken)) > _BATCH_BYTES:
+                del taken[len(taken) // 2 :]
+            del queue.messages[: len(taken)]
             end = offset_of(queue.messages[0]) if queue.messages else queue.end
-            batch.runs.append(run)
-            batch.spans[partition], batch.queues[partition] = (queue.start, end), queue
-            queue.start, queue.busy = end, True
-            self._queues[partition] = self._queues.pop(partition)
-            room, size = room - len(run), size + sum(map(len, run))
-            if queue.messages or not room:
+            batch.messages += taken
+            batch.size += sum(map(len, taken))
+            batch.ranges[partition] = queue.start, end
+            queue.start, queue.in_flight = end, batch
+            self._queues[partition] = self._queues.pop(partition)  # Move it to the back of the rotation.
+            if queue.messages or len(batch.messages) == BATCH_MESSAGES:
                 break
-        self._bytes -= size
-        return batch if batch.spans else None
+        self._bytes -= batch.size
+        return batch if batch.ranges else None
 
     def finish(self, batch: MessageBatch) -> Offsets:
-        """The offsets that the loaded batch has reached, for the partitions held ever since it was read."""
-        for queue in batch.queues.values():
-            queue.busy = False
-        held = [partition for partition, queue in batch.queues.items() if self._queues.get(partition) is queue]
-        return {partition: batch.spans[partition][1] for partition in held}
+        """Return the offsets that a written batch has reached, except for partitions revoked since it was taken."""
+        reached = {}
+        for partition, queue in self._queues.items():
+            if queue.in_flight is batch:
+                reached[partition], queue.in_flight = queue.start, None
+        return reached

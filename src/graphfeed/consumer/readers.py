@@ -1,4 +1,4 @@
-"""Where a consumer's messages come from: its share of a group, or a reading of its own for a replay."""
+"""The consumer loop's side of Kafka: polling, rebalances and offset commits."""
 
 import time
 from contextlib import suppress
@@ -10,140 +10,118 @@ from graphfeed.consumer.batch_writer import BatchWriter
 from graphfeed.consumer.partition_buffer import BATCH_MESSAGES, PartitionBuffer
 from graphfeed.errors import GraphfeedError, Outage
 from graphfeed.kafka import topics
-from graphfeed.kafka.cluster import Offsets, Partition, translating
-from graphfeed.kafka.scan import assign, positions
+from graphfeed.kafka.cluster import Offsets, translating
+from graphfeed.kafka.scan import assign, start_positions
 
 _COMMIT_SECONDS = 0.1
+_REFRESH_SECONDS = 0.2
 _CHECK_SECONDS = 3
 
 
 class TopicReader:
-    """Reads partitions from given offsets, and commits nothing."""
+    """Reads from `starts`, whatever the group's offsets say. Only the thread that runs the loop may use it.
 
-    def __init__(self, loader: BatchWriter, starts: Offsets, group: str | None = None, lasting: bool = False) -> None:
-        self.backlog = PartitionBuffer()
-        self.loaded: Offsets = dict(starts)
-        """How far each partition is known to be loaded."""
-        self._cluster = loader.cluster
-        self._topic_ids, self._checked_at = loader.topic_ids, time.monotonic()
-        self._kafka = loader.cluster.consumer(group, lasting)
-        self._paused = False
-        if group is None:
-            self.backlog.assign(starts)
+    With `join`, it reads its share of the consumer group. Without, it reads all partitions and commits nothing.
+    """
+
+    def __init__(self, writer: BatchWriter, starts: Offsets, join: bool = False, long_poll: bool = False) -> None:
+        self.buffer = PartitionBuffer()
+        self._cluster, self._graph, self._topic_ids = writer.cluster, writer.graph, writer.topic_ids
+        self._loaded = dict(starts)
+        self._uncommitted: Offsets = {}
+        self._checked_at = self._refreshed_at = time.monotonic()
+        self._committed_at = 0.0
+        self._in_group, self._was_assigned, self._paused = join, False, False
+        self._kafka = writer.cluster.consumer(writer.group if join else None, long_poll)
+        if join:
+            names = sorted({topic for topic, _ in starts})
+            self._kafka.subscribe(names, on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost)
+        else:
+            self.buffer.assign(starts)
             assign(self._cluster, self._kafka, starts)
 
-    def fetch(self, timeout: float) -> bool:
-        """Add what has arrived to the backlog, waiting at most `timeout` for the first of it."""
+    def poll(self, timeout: float) -> bool:
+        """Buffer what has arrived, and return whether anything has. Blocks for up to `timeout`. May raise Outage."""
         with translating():
-            if self._paused and not self.backlog.is_full():
+            if self._paused and not self.buffer.is_full():
                 self._paused = False
                 self._kafka.resume(self._kafka.assignment())
             first = self._kafka.poll(timeout)
             if first is not None:
-                self.backlog.add([first])
-                self.backlog.add(self._kafka.consume(BATCH_MESSAGES, 0))
+                self.buffer.add([first, *self._kafka.consume(BATCH_MESSAGES, 0)])
         return first is not None
 
+    def pause(self) -> None:
+        """Poll without fetching, to stay in the group. This drops prefetched messages, so it is for stalls only."""
+        with translating():
+            self._paused = True
+            self._kafka.pause(self._kafka.assignment())
+        self.poll(0)
+
     def check_topics(self) -> None:
-        """Raises if a topic was deleted, since its offsets could never be reached. It asks Kafka now and then."""
-        if time.monotonic() - self._checked_at > _CHECK_SECONDS:
+        """Raise if a topic was deleted, since its end is then unreachable. In a group, `TopicWatch` handles that."""
+        if not self._in_group and time.monotonic() - self._checked_at > _CHECK_SECONDS:
             with suppress(Outage):
                 if topics.ids(self._cluster, list(self._topic_ids)) != list(self._topic_ids.values()):
                     fix = "run `graphfeed run --once` to fill it from the source, then start this again"
                     raise GraphfeedError(f"a topic was deleted while it was being read; {fix}")
             self._checked_at = time.monotonic()
 
-    def is_spare(self) -> bool:
-        """Whether the group has given all its partitions to other members."""
-        return False
+    def store_offsets(self, offsets: Offsets) -> None:
+        """Note that everything before `offsets` is in the graph. Never blocks."""
+        self._loaded |= offsets
+        if self._in_group:
+            self._uncommitted |= offsets
 
-    def stay(self) -> None:
-        """Stay in the group while the graph stalls. Pausing drops what was prefetched, so it is not done sooner."""
-        with translating():
-            self._paused = True
-            self._kafka.pause(self._kafka.assignment())
-        self.fetch(0)
-
-    def commit(self, offsets: Offsets) -> None:
-        """The graph holds all that lies before `offsets`."""
-        self.loaded |= offsets
-
-    def report(self) -> None:
-        """Tell the group what was committed, if that is due. It blocks, so it is best done while a batch is written."""
-
-    def refresh(self) -> None:
-        """Learn how far others have loaded."""
-
-    def close(self) -> None:
-        self._kafka.close()
-
-
-class GroupReader(TopicReader):
-    """A member of the consumer's group. It starts from the graph's progress, whatever the group's offsets say."""
-
-    def __init__(self, loader: BatchWriter, starts: Offsets, lasting: bool) -> None:
-        super().__init__(loader, starts, loader.group, lasting)
-        self._graph = loader.graph
-        self._uncommitted: Offsets = {}
-        self._committed_at = 0.0
-        self._joined = False
-        names = sorted({topic for topic, _ in starts})
-        self._kafka.subscribe(names, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
-
-    def check_topics(self) -> None:
-        """A member starts again on the new topic, which `TopicWatch` sees to."""
-
-    def is_spare(self) -> bool:
-        return self._joined and not self.backlog.partitions
-
-    def commit(self, offsets: Offsets) -> None:
-        super().commit(offsets)
-        self._uncommitted |= offsets
-
-    def report(self) -> None:
-        if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
-            self._flush()
-
-    def refresh(self) -> None:
-        # An older figure is safe, since the graph refuses what it holds. A graph that has gone back must say so.
-        with suppress(GraphfeedError):
-            for partition, progress in self._graph.progress().items():
-                self.loaded[partition] = max(progress.offset, self.loaded.get(partition, 0))
-
-    def close(self) -> None:
-        self._flush()
-        super().close()
-
-    def _flush(self) -> None:
-        """A commit fails whenever the group is rebalancing. The offsets are kept for the next one."""
-        if self._uncommitted:
+    def commit_offsets(self, force: bool = False) -> None:
+        """Commit the stored offsets if that is due. It blocks. A commit fails in a rebalance, and is retried later."""
+        if self._uncommitted and (force or time.monotonic() - self._committed_at > _COMMIT_SECONDS):
             offsets = [TopicPartition(*partition, offset) for partition, offset in self._uncommitted.items()]
             with suppress(KafkaException):
-                for done in self._kafka.commit(offsets=offsets, asynchronous=False):
-                    if done.error is None:
-                        del self._uncommitted[done.topic, done.partition]
+                for result in self._kafka.commit(offsets=offsets, asynchronous=False):
+                    if result.error is None:
+                        del self._uncommitted[result.topic, result.partition]
             self._committed_at = time.monotonic()
 
-    def _assigned(self, _: Any, partitions: list[TopicPartition]) -> None:
-        self._joined = True
+    def has_reached(self, target: Offsets) -> bool:
+        """May block on the graph, to learn how far the other members have loaded their partitions."""
+        unfinished = {partition for partition, end in target.items() if self._loaded.get(partition, 0) < end}
+        if unfinished.difference(self.buffer.partitions) and time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
+            self._refreshed_at = time.monotonic()
+            self._read_progress()
+        return all(self._loaded.get(partition, 0) >= target[partition] for partition in unfinished)
+
+    def is_standby(self) -> bool:
+        """Whether the group has assigned all partitions to other members."""
+        return self._was_assigned and not self.buffer.partitions
+
+    def close(self) -> None:
+        self.commit_offsets(force=True)
+        self._kafka.close()
+
+    def _read_progress(self) -> None:
+        # A stale offset is safe, because the graph ignores messages that it already has. Offsets are never lowered,
+        # so that a graph which was emptied or restored raises Behind on the next write.
+        with suppress(GraphfeedError):
+            for partition, progress in self._graph.progress().items():
+                self._loaded[partition] = max(progress.offset, self._loaded.get(partition, 0))
+
+    def _on_assign(self, _: Any, partitions: list[TopicPartition]) -> None:
+        self._was_assigned = True
         if partitions:
-            self.refresh()
-        starts = {partition: self.loaded.get(partition, 0) for partition in _named(partitions)}
-        self.backlog.assign(starts)
+            self._read_progress()
+        assigned = [(each.topic, each.partition) for each in partitions]
+        starts = {partition: self._loaded.get(partition, 0) for partition in assigned}
+        self.buffer.assign(starts)
         self._uncommitted |= starts
-        self._kafka.incremental_assign(positions(self._cluster, starts))
-        # A pause outlives a reassignment.
-        self._kafka.resume(partitions)
+        self._kafka.incremental_assign(start_positions(self._cluster, starts))
+        self._kafka.resume(partitions)  # A partition that was paused during an earlier assignment still is.
 
-    def _revoked(self, kafka: Any, partitions: list[TopicPartition]) -> None:
-        self._flush()
-        self._lost(kafka, partitions)
+    def _on_revoke(self, kafka: Any, partitions: list[TopicPartition]) -> None:
+        self.commit_offsets(force=True)
+        self._on_lost(kafka, partitions)
 
-    def _lost(self, _: Any, partitions: list[TopicPartition]) -> None:
-        self.backlog.revoke(_named(partitions))
-        for partition in _named(partitions):
-            self._uncommitted.pop(partition, None)
-
-
-def _named(partitions: list[TopicPartition]) -> list[Partition]:
-    return [(each.topic, each.partition) for each in partitions]
+    def _on_lost(self, _: Any, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            self.buffer.revoke((each.topic, each.partition))
+            self._uncommitted.pop((each.topic, each.partition), None)

@@ -1,68 +1,57 @@
-"""Tries a consumer's dead letters again."""
+"""Retries a consumer's dead letters."""
 
 import logging
 from collections import defaultdict
 
 from graphfeed.consumer.batch_writer import BatchWriter
-from graphfeed.dlq import letters
-from graphfeed.dlq.letters import DeadLetter
+from graphfeed.dlq.letters import DeadLetter, letter_id, post, read_letters
 from graphfeed.kafka.cluster import Offsets
 from graphfeed.kafka.envelope import REJECT_SUFFIX
-from graphfeed.kafka.scan import offset_of, partition_of, scan
+from graphfeed.kafka.scan import Address, address_of, offset_of, partition_of, scan
 from graphfeed.util.tally import Tally
 
 log = logging.getLogger(__name__)
 
-Address = tuple[str, int, int]
-"""A message's topic, partition and offset."""
 
+def redrive(writer: BatchWriter, tally: Tally) -> None:
+    """Load each dead letter's message again, and close the dead letter unless the message is rejected again.
 
-def redrive(loader: BatchWriter, tally: Tally) -> None:
-    """The graph refuses a message that has been superseded, and compaction may have removed it. Its letter closes.
-
-    So does a letter whose topic is gone, or is no longer mapped.
+    So it also closes if the message was superseded or compacted away, or if its topic is gone or no longer mapped.
     """
-    ends = {partition: extent.end for partition, extent in loader.open().items()}
-    found = letters.read_letters(loader.cluster, letters.letter_id("consumer", loader.name, ""))
-    overtaken = _overtaken(loader, list(found.values()), ends)
-    if overtaken:
+    ends = {partition: extent.end for partition, extent in writer.open().items()}
+    dead_letters = read_letters(writer.cluster, letter_id("consumer", writer.name, ""))
+    skipped = _with_newer_message(writer, list(dead_letters.values()), ends)
+    if skipped:
         log.warning("some dead letters have a newer message that is not loaded yet; run `graphfeed consume --once`")
-    waiting: defaultdict[Address, list[str]] = defaultdict(list)
-    for id, letter in found.items():
-        if letter.message and letter.message not in overtaken:
-            waiting[letter.message].append(id)
-    for messages in scan(loader.cluster, *_range(loader, list(waiting), ends)):
-        runs = [[message] for message in messages if (*partition_of(message), offset_of(message)) in waiting]
-        if runs:
-            loaded = loader.load(runs, {})
-            loaded.count_in(tally)
-            for letter in loaded.rejected.values():
-                waiting.pop(letter.message or ("", 0, 0), None)
-    letters.post(loader.cluster, [(id, None) for ids in waiting.values() for id in ids])
+    to_close = {id: each.message for id, each in dead_letters.items() if each.message and each.message not in skipped}
+    addresses, rejected = set(to_close.values()), set[Address | None]()
+    for messages in scan(writer.cluster, *_scan_range(writer, addresses, ends)):
+        if wanted := [message for message in messages if address_of(message) in addresses]:
+            result = writer.load(wanted, {})
+            result.add_to(tally)
+            rejected.update(each.message for each in result.rejected.values())
+    post(writer.cluster, [(id, None) for id, address in to_close.items() if address not in rejected])
 
 
-def _overtaken(loader: BatchWriter, found: list[DeadLetter], ends: Offsets) -> set[Address]:
-    """The letters' messages whose key has a later one that is not loaded yet. That one may revoke their grants."""
+def _with_newer_message(writer: BatchWriter, dead_letters: list[DeadLetter], ends: Offsets) -> set[Address]:
+    """Find the rejected messages whose key has a newer one that is not loaded yet, and may revoke their grants."""
     by_key: defaultdict[tuple[str, int, str], list[Address]] = defaultdict(list)
-    for letter in found:
-        if letter.message and letter.key:
-            by_key[*letter.message[:2], letter.key].append(letter.message)
-    progress = loader.wait_out(loader.graph.progress)
-    starts = {partition: each.offset for partition, each in progress.items()}
+    for dead_letter in dead_letters:
+        if dead_letter.message and dead_letter.key:
+            by_key[*dead_letter.message[:2], dead_letter.key].append(dead_letter.message)
+    starts = {partition: each.offset for partition, each in writer.retrying(writer.graph.progress).items()}
     affected = {key[:2] for key in by_key}
-    overtaken: set[Address] = set()
-    for messages in scan(loader.cluster, starts, {each: end for each, end in ends.items() if each in affected}):
+    found: set[Address] = set()
+    for messages in scan(writer.cluster, starts, {each: end for each, end in ends.items() if each in affected}):
         for message in messages:
             key = (message.key() or b"").decode(errors="replace").removesuffix(REJECT_SUFFIX)
-            for address in by_key.get((*partition_of(message), key), ()):
-                if address[2] < offset_of(message):
-                    overtaken.add(address)
-    return overtaken
+            found.update(each for each in by_key.get((*partition_of(message), key), ()) if each[2] < offset_of(message))
+    return found
 
 
-def _range(loader: BatchWriter, addresses: list[Address], ends: Offsets) -> tuple[Offsets, Offsets]:
-    """Where to start and stop reading, to find those of the messages that their topics can still have."""
-    beginnings = loader.cluster.beginnings(ends)
+def _scan_range(writer: BatchWriter, addresses: set[Address], ends: Offsets) -> tuple[Offsets, Offsets]:
+    """Return where to start and stop reading each partition, to cover those messages that can still be in it."""
+    beginnings = writer.cluster.beginnings(ends)
     starts: Offsets = {}
     stops: Offsets = {}
     for topic, number, offset in sorted(addresses):

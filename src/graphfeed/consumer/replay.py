@@ -1,7 +1,6 @@
-"""Maps the topics again, beside live consumers, and removes what earlier mappings left behind."""
+"""Maps the topics again while the consumers keep running, and removes what earlier mappings left behind."""
 
 from contextlib import closing
-from functools import partial
 
 from graphfeed.consumer.batch_writer import BatchWriter
 from graphfeed.consumer.loop import ConsumerLoop
@@ -13,30 +12,31 @@ from graphfeed.graph.model.schema import RecordType
 from graphfeed.util.tally import Tally
 
 
-def replay(loader: BatchWriter, tally: Tally, since: int | None = None) -> None:
-    """`since` is a time in microseconds. Only a replay from the beginning settles a change of mapping."""
-    ends = {partition: extent.end for partition, extent in loader.open(revert=True).items()}
-    starts, loader.replaying = dict.fromkeys(ends, 0), not loader.replay_due
+def replay(writer: BatchWriter, tally: Tally, since: int | None = None) -> None:
+    """Replay from `since`, in microseconds. Only an unfiltered replay from the beginning completes a mapping change."""
+    ends = {partition: extent.end for partition, extent in writer.open(revert=True).items()}
+    starts = dict.fromkeys(ends, 0)
     if since is not None:
-        found = loader.wait_out(lambda: loader.cluster.at_time(ends, since // 1000))
+        found = writer.retrying(writer.cluster.at_time, ends, since // 1000)
         starts = {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
     tally.total = sum(ends.values()) - sum(starts.values())
-    whole = since is None and not loader.filtered
+    is_full = since is None and writer.load_filter is None
+    writer.skip_loaded = not writer.replay_due
 
-    def pump(rewrite: bool) -> None:
-        with closing(TopicReader(loader, starts)) as feed:
-            if not ConsumerLoop(loader, feed, tally, progress=whole, rewrite=rewrite).run(lambda: ends):
+    def load(rewrite: bool) -> None:
+        with closing(TopicReader(writer, starts)) as reader:
+            if not ConsumerLoop(writer, reader, tally, save_progress=is_full, rewrite=rewrite).run(lambda: ends):
                 raise Stopped
 
-    pump(rewrite=False)
-    if whole:
-        if loader.wait_out(partial(_sweep, loader, tally)):
-            pump(rewrite=True)
-        loader.wait_out(lambda: loader.in_turn().replayed())
+    load(rewrite=False)
+    if is_full:
+        if writer.retrying(_remove_unmapped, writer, tally):
+            load(rewrite=True)
+        writer.retrying(lambda: writer.in_turn().replayed())
 
 
 def forget(graph: Graph, record_type: RecordType, tally: Tally) -> None:
-    """Remove all of an owner's records, and leave no markers."""
+    """Remove all records of a record type from the graph, and leave no delete markers."""
     for keys in graph.records(record_type):
         changes = [Change(record_type.id, key, FORGET, None, NOTHING) for key in keys]
         outcome = graph.apply(Changes(changes, {record_type.id: {record_type.id: 0}}), {})
@@ -44,14 +44,15 @@ def forget(graph: Graph, record_type: RecordType, tally: Tally) -> None:
         tally.by_type.update(outcome.by_type)
 
 
-def _sweep(loader: BatchWriter, tally: Tally) -> bool:
-    """Each record has replaced its own part. What is left is under owners that no mapping has any more.
+def _remove_unmapped(writer: BatchWriter, tally: Tally) -> bool:
+    """Remove the record types that no mapping has any more, since no replayed message has replaced their records.
 
-    Returns whether such an owner shared its nodes with one of today's, whose children it may have taken along.
+    Returns whether one shared its nodes with a current record type, whose children may have been removed with it.
     """
-    graph, shared = loader.in_turn(), False
+    graph, needs_rewrite = writer.in_turn(), False
+    node_types = {mapper.record_type.node_type for mapper in writer.model.mappers.values()}
     for element in graph.outdated():
-        if isinstance(element, RecordType) and element.id not in loader.model.peers:
-            shared |= any(mapper.record_type.node_type == element.node_type for mapper in loader.model.mappers.values())
+        if isinstance(element, RecordType) and element.id not in writer.model.peers:
+            needs_rewrite |= element.node_type in node_types
             forget(graph, element, tally)
-    return shared
+    return needs_rewrite

@@ -1,10 +1,10 @@
-"""Tells a few bad records from a wrong definition."""
+"""Detects a flood of rejects, which points to a wrong definition rather than to a few bad records."""
 
 from collections import deque
 from collections.abc import Iterable
 
 _WINDOW = 1000
-_FEWEST = 100
+_MIN_REJECTS = 100
 
 
 class FloodGauge:
@@ -15,16 +15,16 @@ class FloodGauge:
         self._rejects: deque[int] = deque()
 
     def trips(self, records: int, rejected: Iterable[int]) -> bool:
-        """Count a batch of `records`, given the indexes of its rejects."""
+        """Count a batch of `records`, given the indexes of its rejects, and return whether there is a flood."""
         tripped = False
         for index in sorted(rejected):
             self._rejects.append(self._seen + index)
-            tripped |= self._within(self._seen + index + 1) > _WINDOW / 2
+            tripped |= self._count_in_window(self._seen + index + 1) > _WINDOW / 2
         self._seen += records
-        count = self._within(self._seen)
-        return tripped or (count >= _FEWEST and count > min(self._seen, _WINDOW) / 2)
+        count = self._count_in_window(self._seen)
+        return tripped or (count >= _MIN_REJECTS and count > min(self._seen, _WINDOW) / 2)
 
-    def _within(self, seen: int) -> int:
+    def _count_in_window(self, seen: int) -> int:
         while self._rejects and self._rejects[0] < seen - _WINDOW:
             self._rejects.popleft()
         return len(self._rejects)

@@ -1,4 +1,4 @@
-"""Dead letters: a compacted topic in which a tombstone closes a letter."""
+"""The dead-letter topic. It is compacted: a message opens a dead letter, and a tombstone closes it."""
 
 import time
 from collections.abc import Iterable
@@ -9,9 +9,9 @@ import msgspec
 from graphfeed import limits
 from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.kafka.scan import table
+from graphfeed.kafka.scan import latest_values
 from graphfeed.kafka.topics import letters_topic
-from graphfeed.kafka.write import writable, write
+from graphfeed.kafka.write import truncate, write
 from graphfeed.util import exact_json
 
 FORMAT = 1
@@ -20,7 +20,7 @@ _VALUES_BYTES = 768 * 1024
 
 
 class DeadLetter(msgspec.Struct, kw_only=True):
-    """Whatever it is made from, it can be encoded, and fits Kafka's default limit for a message."""
+    """A rejected record. Its fields are trimmed so that it always encodes, and fits Kafka's default message size."""
 
     format: int = FORMAT
     side: Literal["producer", "consumer"]
@@ -33,14 +33,14 @@ class DeadLetter(msgspec.Struct, kw_only=True):
     sequence: int = msgspec.field(default=0, name="stamp")
     time: float = msgspec.field(default_factory=time.time)
     values: dict[str, Any] | None = None
-    """From a producer: the record's untyped values, by where each was read. None if they are too large."""
+    """From a producer: the record's raw values, by their path in the source. None if they are too large."""
     message: tuple[str, int, int] | None = None
     """From a consumer: the message's topic, partition and offset."""
 
     def __post_init__(self) -> None:
-        self.place, self.reason = writable(self.place), writable(self.reason)
+        self.place, self.reason = truncate(self.place), truncate(self.reason)
         if self.key is not None:
-            self.key = writable(self.key, limits.KEY_BYTES)
+            self.key = truncate(self.key, limits.KEY_BYTES)
         if self.values is not None and not _fits(self.values):
             self.values = None
 
@@ -52,7 +52,7 @@ def _fits(values: dict[str, Any]) -> bool:
         return False
 
 
-_read_letter = msgspec.json.Decoder(DeadLetter, float_hook=exact_json.number).decode
+_decode_json = msgspec.json.Decoder(DeadLetter, float_hook=exact_json.number).decode
 
 
 def letter_id(side: str, name: str, *parts: object) -> str:
@@ -60,27 +60,26 @@ def letter_id(side: str, name: str, *parts: object) -> str:
 
 
 def read_letters(cluster: Cluster, prefix: str = "") -> dict[str, DeadLetter]:
-    """The open letters whose id starts with `prefix`, oldest first."""
-    values = table(cluster, cluster.ends([(letters_topic(cluster.project.name), 0)]), prefix)
-    ours = ("producer/", "consumer/")
-    letters = {key: _decode(key, value) for key, value in values.items() if key.startswith(ours)}
-    if any(letter.format > FORMAT for letter in letters.values()):
+    """Return the open dead letters whose id starts with `prefix`, oldest first."""
+    values = latest_values(cluster, cluster.ends([(letters_topic(cluster.project.name), 0)]), prefix)
+    found = {id: _decode(id, value) for id, value in values.items() if id.startswith(("producer/", "consumer/"))}
+    if any(dead_letter.format > FORMAT for dead_letter in found.values()):
         raise GraphfeedError("a dead letter was written by a newer graphfeed; upgrade graphfeed")
-    return letters
+    return found
 
 
 def _decode(id: str, value: bytes) -> DeadLetter:
-    """A damaged letter must not stop the jobs that read letters. It stays open, so that it is seen."""
+    """A damaged dead letter must not stop the job that reads it. It stays open, so that someone sees it."""
     try:
-        return _read_letter(value)
+        return _decode_json(value)
     except (ValueError, msgspec.DecodeError, RecursionError):
         side: Any = id.split("/")[0]
         reason = "this dead letter cannot be read; it is damaged, or a newer graphfeed wrote it"
         return DeadLetter(side=side, name=id.split("/")[1], producer="", key=None, place="unknown", reason=reason)
 
 
-def post(cluster: Cluster, letters: Iterable[tuple[str, DeadLetter | None]]) -> None:
-    """Write letters, or close them with None, outside any transaction. Returns only once Kafka has them all."""
-    encoded = [(id, None if letter is None else exact_json.encode(letter)) for id, letter in letters]
+def post(cluster: Cluster, dead_letters: Iterable[tuple[str, DeadLetter | None]]) -> None:
+    """Open dead letters by id, or close them with None, outside any transaction. Blocks until Kafka has them all."""
+    encoded = [(id, None if each is None else exact_json.encode(each)) for id, each in dead_letters]
     if encoded:
         write(cluster, letters_topic(cluster.project.name), encoded)

@@ -1,1 +1,1 @@
-"""Client settings, topics and the message format."""
+"""Kafka clients, topics, the message envelope and the state topic."""

@@ -1,4 +1,4 @@
-"""What a message carries beside its value: its key, and one header. docs/formats.md has the layout."""
+"""The envelope: a header with the metadata of a record's message. docs/formats.md has the layout."""
 
 from enum import IntEnum
 from typing import Any
@@ -12,7 +12,7 @@ FORMAT = 2
 HEADER = "graphfeed"
 
 REJECT_SUFFIX = "\0rejected"
-"""Ends the key of a reject's marker, so that compaction keeps the record's last good value beside it."""
+"""Appended to the key of a reject marker, so that compaction also keeps the record's last good value."""
 
 
 class Event(IntEnum):
@@ -25,7 +25,7 @@ class Envelope(msgspec.Struct, array_like=True, gc=False):
     format: int
     event: Event
     sequence: int
-    """Rises with each message of a key. It is the time of sending in microseconds, unless the clock went back."""
+    """Increases with each message of a key. It is the send time in microseconds, unless the clock went back."""
     content: int
     """The hash of the record as the source gave it."""
     version: Version
@@ -33,9 +33,9 @@ class Envelope(msgspec.Struct, array_like=True, gc=False):
     repeated: bool = False
     """The source has listed this key twice in one read."""
     restarted: int = 0
-    """The stamp of the last message of this key whose lower version was accepted. Every later message repeats it."""
+    """The sequence number at which a lower version of the record was last accepted. Every later message repeats it."""
     parent: str = ""
-    """Under `each`: names the values that the record was listed under."""
+    """Under `each`: a hash of the parent's values, under which the record was listed."""
 
 
 pack = msgspec.msgpack.Encoder().encode
@@ -43,12 +43,12 @@ _decode = msgspec.msgpack.Decoder(Envelope).decode
 
 
 def unpack(headers: Any) -> Envelope:
-    """The envelope among a message's headers."""
+    """Find the envelope among a message's headers. Raises BadRecord if there is no readable one."""
     for name, value in headers or ():
         if name == HEADER:
             try:
                 envelope = _decode(value)
-            except (msgspec.DecodeError, TypeError):
+            except (msgspec.DecodeError, ValueError, TypeError):
                 break
             if envelope.format > FORMAT:
                 raise GraphfeedError("a message was written by a newer graphfeed; upgrade graphfeed")

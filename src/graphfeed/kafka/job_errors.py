@@ -6,10 +6,8 @@ import msgspec
 
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.kafka.scan import table
-from graphfeed.kafka.write import writable, write
-
-_PREFIX = "error/"
+from graphfeed.kafka.scan import latest_values
+from graphfeed.kafka.write import truncate, write
 
 
 class JobError(msgspec.Struct):
@@ -18,21 +16,16 @@ class JobError(msgspec.Struct):
 
 
 def store_error(cluster: Cluster, kind: str, name: str, text: str | None) -> None:
-    """None clears the job's error."""
-    topic = topics.state_topic(cluster.project.name)
+    """Store a job's error, or clear it with None. Clearing creates no topic."""
+    topic, key = topics.state_topic(cluster.project.name), f"error/{kind}/{name}"
     if text is not None:
         topics.ensure(cluster, [])
-    elif cluster.layout(topic) is None:
-        return
-    value = None if text is None else msgspec.json.encode(JobError(writable(text)))
-    write(cluster, topic, [(f"{_PREFIX}{kind}/{name}", value)])
+        write(cluster, topic, [(key, msgspec.json.encode(JobError(truncate(text))))])
+    elif cluster.layout(topic):
+        write(cluster, topic, [(key, None)])
 
 
-def read_errors(cluster: Cluster) -> dict[tuple[str, str], JobError]:
-    """By the job's kind and name. The state topic must exist."""
-    end = cluster.ends([(topics.state_topic(cluster.project.name), 0)])
-    errors = {}
-    for key, value in table(cluster, end, _PREFIX).items():
-        _, kind, name = key.split("/")
-        errors[kind, name] = msgspec.json.decode(value, type=JobError)
-    return errors
+def read_errors(cluster: Cluster) -> dict[tuple[str, ...], JobError]:
+    """Return the errors by the job's kind and name. The state topic must exist."""
+    values = latest_values(cluster, cluster.ends([(topics.state_topic(cluster.project.name), 0)]), "error/")
+    return {tuple(key.split("/")[1:]): msgspec.json.decode(value, type=JobError) for key, value in values.items()}

@@ -1,4 +1,4 @@
-"""Reads partitions to a known end, outside any group."""
+"""Reads partitions up to a known end, outside any consumer group."""
 
 import time
 from collections.abc import Iterator
@@ -9,25 +9,28 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from graphfeed.errors import Outage
 from graphfeed.kafka.cluster import Cluster, Offsets, Partition, translate, translating
 
+Address = tuple[str, int, int]
+"""A message's topic, partition and offset."""
+
 _SILENCE_SECONDS = 90
 
 
-def positions(cluster: Cluster, starts: Offsets) -> list[TopicPartition]:
-    """Offset 0 stands for the beginning, wherever that now is. A new consumer takes half a second to ask that."""
-    fresh = [partition for partition, offset in starts.items() if not offset]
+def start_positions(cluster: Cluster, starts: Offsets) -> list[TopicPartition]:
+    """Offset 0 means the partition's current beginning. A new consumer would take half a second to look that up."""
+    unread = [partition for partition, offset in starts.items() if not offset]
     try:
-        beginnings = cluster.beginnings(fresh)
+        beginnings = cluster.beginnings(unread)
     except Outage:
-        beginnings = dict.fromkeys(fresh, OFFSET_BEGINNING)
+        beginnings = dict.fromkeys(unread, OFFSET_BEGINNING)
     return [TopicPartition(*partition, offset) for partition, offset in (starts | beginnings).items()]
 
 
-def assign(cluster: Cluster, reader: Consumer, starts: Offsets) -> None:
-    """A reader that is connected and has not heard of a topic would take a second to look for its leaders."""
+def assign(cluster: Cluster, consumer: Consumer, starts: Offsets) -> None:
+    """Fetch the topics' metadata first. Otherwise a connected consumer takes a second to look for their leaders."""
     with suppress(KafkaException):
         for topic in {topic for topic, _ in starts}:
-            reader.list_topics(topic, timeout=1)
-    reader.assign(positions(cluster, starts))
+            consumer.list_topics(topic, timeout=1)
+    consumer.assign(start_positions(cluster, starts))
 
 
 def partition_of(message: Message) -> Partition:
@@ -38,14 +41,18 @@ def offset_of(message: Message) -> int:
     return message.offset() or 0
 
 
-def ended(message: Message) -> bool:
-    """For an event among polled messages: whether it marks a partition's end. Raises one that will not pass."""
-    error = message.error()
+def address_of(message: Message) -> Address:
+    return *partition_of(message), offset_of(message)
+
+
+def is_partition_eof(event: Message) -> bool:
+    """Return whether an error event marks a partition's end. Raises an error that the client cannot recover from."""
+    error = event.error()
     assert error is not None
     if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
-        topic, number = partition_of(message)
-        # A broker that has just restarted can say this of a good offset. Starting again tells a real gap from that.
-        raise Outage(f"Kafka has lost the reader's place in {topic} partition {number}: {error.str()}")
+        # A broker that has just restarted can say this of a valid offset. A retry shows whether the gap is real.
+        place = f"{event.topic()} partition {event.partition()}"
+        raise Outage(f"Kafka has lost the reader's place in {place}: {error.str()}")
     if error.code() == KafkaError._PARTITION_EOF:
         return True
     failure = translate(error)
@@ -55,35 +62,36 @@ def ended(message: Message) -> bool:
 
 
 def scan(cluster: Cluster, starts: Offsets, ends: Offsets) -> Iterator[list[Message]]:
-    """The committed messages from `starts` to `ends`. Silence raises Outage: it never passes for the end."""
+    """Yield the committed messages from `starts` to `ends`. Silence is never taken for the end: it raises Outage."""
     remaining = {partition: end for partition, end in ends.items() if starts.get(partition, 0) < end}
     if not remaining:
         return
     with closing(cluster.consumer()) as consumer, translating():
         assign(cluster, consumer, {partition: starts.get(partition, 0) for partition in remaining})
-        heard = time.monotonic()
+        last_message_at = time.monotonic()
         while remaining:
             messages = []
             for message in consumer.consume(2000, 0.003):
-                if message.error() is None and offset_of(message) < remaining.get(partition_of(message), 0):
+                partition, is_record = partition_of(message), message.error() is None
+                if is_record and offset_of(message) < remaining.get(partition, 0):
                     messages.append(message)
-                elif (message.error() is None or ended(message)) and offset_of(message) >= ends[partition_of(message)]:
-                    # Compaction can leave nothing at all just before the end.
-                    remaining.pop(partition_of(message), None)
-            # Transaction markers take offsets and are never delivered, but they do move the position.
+                elif (is_record or is_partition_eof(message)) and offset_of(message) >= ends[partition]:
+                    # Compaction may have removed the messages just before the end.
+                    remaining.pop(partition, None)
+            # Transaction markers use up offsets and are never delivered, but they do move the position.
             for reached in consumer.position([TopicPartition(*partition) for partition in remaining]):
                 if reached.offset >= remaining[reached.topic, reached.partition]:
                     del remaining[reached.topic, reached.partition]
                     consumer.pause([reached])
             if messages:
                 yield messages
-                heard = time.monotonic()
-            elif time.monotonic() - heard > _SILENCE_SECONDS:
+                last_message_at = time.monotonic()
+            elif time.monotonic() - last_message_at > _SILENCE_SECONDS:
                 raise Outage(f"Kafka has not delivered the end of {next(iter(remaining))[0]}")
 
 
-def table(cluster: Cluster, end: Offsets, prefix: str = "") -> dict[str, bytes]:
-    """The newest value of each key that starts with `prefix`, up to the `end` of one of our own small topics."""
+def latest_values(cluster: Cluster, end: Offsets, prefix: str = "") -> dict[str, bytes]:
+    """Read a small compacted topic, and return the newest value of each key that starts with `prefix`, oldest first."""
     values: dict[str, bytes] = {}
     for messages in scan(cluster, {}, end):
         for message in messages:

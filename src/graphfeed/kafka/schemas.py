@@ -1,4 +1,4 @@
-"""Where writer schemas are kept: always in the state topic, and in a registry too if there is one."""
+"""Avro writer schemas, which are kept in the state topic, and also in a schema registry if there is one."""
 
 import threading
 import time
@@ -13,7 +13,7 @@ from graphfeed.kafka.state import read_state
 
 
 def prefix_for(cluster: Cluster, topic: str, schema: Schema, stored: Mapping[bytes, Schema]) -> bytes:
-    """How a producer's messages name their schema. `stored` has the schemas of the topic's messages, by prefix."""
+    """Return the bytes with which a message names `schema`. `stored` has the topic's earlier schemas, by prefix."""
     if not cluster.project.variables.get("SCHEMA_REGISTRY_URL"):
         return single_object_prefix(schema)
     from graphfeed.avro.registry import Registry
@@ -27,36 +27,34 @@ def prefix_for(cluster: Cluster, topic: str, schema: Schema, stored: Mapping[byt
 
 
 class Schemas:
-    """Finds a message's writer schema. Safe to share between threads."""
+    """A thread-safe cache that finds a message's writer schema."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._known: dict[tuple[str, bytes], Schema] = {}
-        self._missed: dict[tuple[str, bytes], float] = {}
+        self._missed_until: dict[tuple[str, bytes], float] = {}
         self._lock = threading.Lock()
 
     def find(self, topic: str, prefix: bytes) -> Schema:
-        """Raises BadRecord if there is no such schema, and Outage if that cannot be known now."""
+        """Raises BadRecord if there is no such schema, and Outage if the state topic cannot be read now."""
         if not prefix.startswith((SINGLE_OBJECT, REGISTERED)):
             raise BadRecord("the message is not Avro: it does not start by naming a schema")
         with self._lock:
-            # A schema is committed before the first message that names it, so one look settles a miss.
-            if (topic, prefix) not in self._known and time.monotonic() > self._missed.get((topic, prefix), 0):
-                self._known |= read_state(self._cluster).schemas
-                now = time.monotonic()
-                self._missed = {name: until for name, until in self._missed.items() if until > now}
-                self._missed[topic, prefix] = now + 1
-                if (topic, prefix) not in self._known and (own := self._defined(topic, prefix)):
-                    self._known[topic, prefix] = own
+            if (topic, prefix) not in self._known and time.monotonic() > self._missed_until.get((topic, prefix), 0):
+                self._look_up(topic, prefix)
             if (topic, prefix) not in self._known:
                 raise BadRecord(f"the message names the Avro schema {prefix.hex()}, which no producer has stored")
             return self._known[topic, prefix]
 
-    def _defined(self, topic: str, prefix: bytes) -> Schema | None:
-        """After the state topic was lost, a reader may come before the producer has stored its schema again."""
-        project = self._cluster.project
-        for name in project.producers:
-            if project.topic(name) == topic:
-                schema = schema_of(project.name, name, project.contract(name))
-                return schema if single_object_prefix(schema) == prefix else None
-        return None
+    def _look_up(self, topic: str, prefix: bytes) -> None:
+        """A schema is committed before any message that names it, so a miss can be cached. It expires in a second."""
+        self._known |= read_state(self._cluster).schemas
+        now = time.monotonic()
+        self._missed_until = {key: until for key, until in self._missed_until.items() if until > now}
+        self._missed_until[topic, prefix] = now + 1
+        # After the state topic was lost, the producer may not have stored its current schema again yet.
+        project, producer = self._cluster.project, topic.partition(".")[2]
+        if (topic, prefix) not in self._known and producer in project.producers:
+            current = schema_of(project.name, producer, project.contract(producer))
+            if single_object_prefix(current) == prefix:
+                self._known[topic, prefix] = current

@@ -6,7 +6,7 @@ import msgspec
 
 from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Cluster, Offsets
-from graphfeed.kafka.scan import table
+from graphfeed.kafka.scan import latest_values
 from graphfeed.kafka.topics import state_topic
 
 FORMAT = 2
@@ -15,38 +15,38 @@ FORMAT = 2
 class ProducerState(msgspec.Struct):
     format: int = FORMAT
     copy: str = ""
-    """Names the running copy of the producer."""
+    """Identifies the running instance of the producer."""
     topic_id: str = ""
     definition: str = ""
     """The fingerprint of the definition under which `position` was reached."""
     position: dict[str, Any] | None = None
     """It can be large, so it is stored under a key of its own, and only when it changes."""
     sequence: int = msgspec.field(default=0, name="stamp")
-    """The highest stamp sent."""
+    """The highest sequence number sent."""
     refused_among: int = 0
-    """While reads are refused for deleting too much: how many records were live before the first of them."""
+    """While the delete guard refuses reads: how many records were live before the first refused read."""
     polled_at: float | None = None
     error: str | None = None
     whole: bool = False
-    """A complete read has ended since the topic `topic_id` was made, so the topic has every record of the source.
+    """A complete read has finished since the topic `topic_id` was created, so it has every record of the source.
 
-    Only under `delete_missing` does that prove that a record which the topic lacks was deleted: a feed, or a folder
-    whose old files are moved away, no longer lists records that still exist.
+    That proves a missing record to be deleted only under `delete_missing`. A feed, or a folder whose old files are
+    moved away, stops listing records that still exist.
     """
     has_gaps: bool = False
-    """The read that made the topic whole met an ignored status, or a row whose key could not be read."""
+    """The read that set `whole` met an ignored status, or a row whose key could not be read."""
     own_topic_ids: list[str] = []
-    """The ids of the state topic and the dead-letter topic, to notice that one of them was made again."""
+    """The ids of the state topic and the dead-letter topic, to notice that one of them was re-created."""
     letters_lost: bool = False
-    """The dead-letter topic was made again, and no full read has opened the producer's letters again yet."""
+    """The dead-letter topic was re-created, and no full read has reopened the producer's dead letters yet."""
     deletes_wait: str | None = None
-    """Why the last complete read deleted nothing, if a key could not be read. It stays `error` until that is fixed."""
+    """Why the last complete read deleted nothing, if a key was unreadable. It is shown as `error` until fixed."""
     keyless_rows: int = 0
     """How many rows had no readable key in the last complete read that was trusted."""
     closed_parents: list[str] = []
     """The parents whose records are of unknown state. A full read follows when one of them answers again."""
     failing_since: dict[str, float] = {}
-    """By parent: since when its list has failed."""
+    """For each parent whose list is failing: the time of the first failure."""
 
 
 class State(NamedTuple):
@@ -58,7 +58,7 @@ class State(NamedTuple):
 
 
 def entries(name: str, state: ProducerState) -> dict[str, bytes]:
-    """A producer's state as values by key."""
+    """Encode a producer's state as the keys and values of its messages in the state topic."""
     rest = msgspec.structs.replace(state, format=FORMAT, position=None)
     return {f"position/{name}": msgspec.json.encode(state.position), f"producer/{name}": msgspec.json.encode(rest)}
 
@@ -68,21 +68,21 @@ def schema_key(topic: str, prefix: bytes) -> str:
 
 
 def read_state(cluster: Cluster, stable: bool = False, earlier: State | None = None) -> State:
-    """Waits for open transactions. With `stable` it does not, and may miss what was committed since they began.
+    """Blocks until open transactions end. With `stable` it does not, and may miss what was committed after they began.
 
-    Gives `earlier` back if nothing has been written since.
+    Returns `earlier` if nothing has been written since that was read.
     """
     state = State({}, {}, cluster.ends([(state_topic(cluster.project.name), 0)], stable))
     if earlier and earlier.end == state.end:
         return earlier
-    values = table(cluster, state.end)
+    values = latest_values(cluster, state.end)
     for key, value in values.items():
         match key.split("/"):
             case ["producer", name]:
                 state.producers[name] = stored = msgspec.json.decode(value, type=ProducerState)
                 if stored.format > FORMAT:
                     raise GraphfeedError(f"the cursor of {name} was written by a newer graphfeed; upgrade graphfeed")
-                # A producer that was running while this topic was made again has not stored its position in it.
+                # A producer that was running while this topic was re-created has not stored its position in it.
                 stored.position = msgspec.json.decode(values.get(f"position/{name}", b"null"))
             case ["schema", topic, prefix]:
                 state.schemas[topic, bytes.fromhex(prefix)] = msgspec.json.decode(value)

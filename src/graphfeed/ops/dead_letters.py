@@ -1,4 +1,4 @@
-"""A project's dead letters, from both sides."""
+"""Lists and retries the dead letters of a project's producers and consumers."""
 
 import threading
 from collections.abc import Collection
@@ -12,15 +12,15 @@ from graphfeed.util.tally import Tally
 
 
 def open_letters(cluster: Cluster, producers: Collection[str], consumers: Collection[str]) -> dict[str, DeadLetter]:
-    """The letters that the named producers and consumers wrote, by id."""
+    """Return the open dead letters of the named producers and consumers, by id."""
     if not topics.describe(cluster, [topics.letters_topic(cluster.project.name)]):
         return {}
-    letters = read_letters(cluster).items()
-    return {id: each for id, each in letters if each.name in (producers if each.side == "producer" else consumers)}
+    names = {"producer": producers, "consumer": consumers}
+    return {id: each for id, each in read_letters(cluster).items() if each.name in names[each.side]}
 
 
 def redrive(project: Project, side: str, name: str) -> Tally:
-    """Try one producer's or consumer's letters again."""
+    """Retry one producer's or consumer's dead letters. The imports are late, so that `status` starts quickly."""
     tally, stop = Tally(), threading.Event()
     if side == "producer":
         from graphfeed.producer.loop import ProducerLoop
@@ -30,6 +30,6 @@ def redrive(project: Project, side: str, name: str) -> Tally:
         from graphfeed.consumer import redrive
         from graphfeed.consumer.batch_writer import BatchWriter
 
-        with closing(BatchWriter(project, name, stop)) as loader:
-            redrive.redrive(loader, tally)
+        with closing(BatchWriter(project, name, stop)) as writer:
+            redrive.redrive(writer, tally)
     return tally

@@ -1,4 +1,4 @@
-"""How a project's producers and consumers stand. It creates nothing and fences nobody."""
+"""Reports the state of a project's producers and consumers. It only reads, so it creates and fences nothing."""
 
 import time
 from collections import Counter
@@ -18,8 +18,8 @@ from graphfeed.kafka.state import ProducerState, read_state
 from graphfeed.ops.dead_letters import open_letters
 from graphfeed.util.epoch import iso_millis
 
-_COUNTED = 500
-"""So many offsets of each partition are read, to tell records from transaction markers."""
+_SCANNED_OFFSETS = 500
+"""How many offsets of each partition are read, to tell records from transaction markers."""
 _OUTDATED_SECONDS = 120
 """A worker that is still failing stores its error more often than this."""
 
@@ -47,7 +47,7 @@ class ConsumerStatus:
     replay_due: bool | None = None
     rebuilding: bool | None = None
     error: str | None = None
-    """Why the graph could not be asked. The lag is then that of the group's offsets."""
+    """Why the graph could not be read. The lag is then measured from the group's offsets."""
     last_error: str | None = None
     """Why a worker has failed or is stuck."""
     problems: list[str] = field(default_factory=list)
@@ -63,35 +63,33 @@ class Status:
 
 
 def status(cluster: Cluster, producers: list[str], consumers: list[str]) -> Status:
-    project = cluster.project
-    started = topics.describe(cluster, [topics.state_topic(project.name)])
-    states = read_state(cluster).producers if started else {}
-    errors = read_errors(cluster) if started else {}
-    letters = Counter((each.side, each.name) for each in open_letters(cluster, producers, consumers).values())
-    result = Status(project.name, iso_millis(time.time() * 1e6), [], [])
+    has_run = topics.describe(cluster, [topics.state_topic(cluster.project.name)])
+    states = read_state(cluster).producers if has_run else {}
+    errors = read_errors(cluster) if has_run else {}
+    counts = Counter((each.side, each.name) for each in open_letters(cluster, producers, consumers).values())
+    result = Status(cluster.project.name, iso_millis(time.time() * 1e6), [], [])
     for name in producers:
         state = states.get(name, ProducerState())
-        result.producers.append(_producer(name, state, letters["producer", name], errors.get(("producer", name))))
+        result.producers.append(_producer(name, state, counts["producer", name], errors.get(("producer", name))))
     for name in consumers:
-        result.consumers.append(_consumer(cluster, name, letters["consumer", name], errors.get(("consumer", name))))
+        result.consumers.append(_consumer(cluster, name, counts["consumer", name], errors.get(("consumer", name))))
     return result
 
 
-def _producer(name: str, state: ProducerState, letters: int, failure: JobError | None) -> ProducerStatus:
-    polled = None if state.polled_at is None else iso_millis(state.polled_at * 1e6)
-    errors = dict.fromkeys(filter(None, [failure.text if failure else None, state.error]))
-    return ProducerStatus(name, (state.position or {}).get("cursor"), polled, "; ".join(errors) or None, letters)
+def _producer(name: str, state: ProducerState, dead_letters: int, failure: JobError | None) -> ProducerStatus:
+    last_poll = None if state.polled_at is None else iso_millis(state.polled_at * 1e6)
+    errors = [failure.text if failure else None, state.error]
+    last_error = "; ".join(dict.fromkeys(error for error in errors if error)) or None
+    return ProducerStatus(name, (state.position or {}).get("cursor"), last_poll, last_error, dead_letters)
 
 
-def _consumer(cluster: Cluster, name: str, letters: int, failure: JobError | None) -> ConsumerStatus:
-    project = cluster.project
-    layout = ProjectMappings(project, name).layout
-    found = topics.describe(cluster, map(project.topic, project.consumer(name).map)).values()
-    partitions = [partition for topic in found for partition in topic.partitions]
-    result = ConsumerStatus(name, cluster.members(layout.group), letters)
+def _consumer(cluster: Cluster, name: str, dead_letters: int, failure: JobError | None) -> ConsumerStatus:
+    layout = ProjectMappings(cluster.project, name).layout
+    partitions = topics.partitions(cluster, cluster.project.consumer(name).map)
+    result = ConsumerStatus(name, cluster.members(layout.group), dead_letters)
     loaded = committed = cluster.committed(layout.group, partitions)
     try:
-        with closing(registry.connect(project, name, layout)) as graph:
+        with closing(registry.connect(cluster.project, name, layout)) as graph:
             progress, result.replay_due = graph.progress(), graph.replay_due()
             result.problems = graph.problems()
     except GraphfeedError as error:
@@ -99,11 +97,9 @@ def _consumer(cluster: Cluster, name: str, letters: int, failure: JobError | Non
     else:
         loaded = {partition: each.offset for partition, each in progress.items()}
         sequence = max((each.sequence for each in progress.values()), default=0)
-        result.newest_loaded, result.rebuilding = (
-            iso_millis(sequence) if sequence else None,
-            rebuilding(progress, committed),
-        )
-    result.lag, result.behind_seconds = _waiting(cluster, partitions, loaded)
+        result.newest_loaded = iso_millis(sequence) if sequence else None
+        result.rebuilding = rebuilding(progress, committed)
+    result.lag, result.behind_seconds = _lag(cluster, partitions, loaded)
     if failure:
         # The worker that failed may never come back to clear its error, while others have taken over its work.
         taken_over = result.members and not result.lag and time.time() - failure.time > _OUTDATED_SECONDS
@@ -111,15 +107,17 @@ def _consumer(cluster: Cluster, name: str, letters: int, failure: JobError | Non
     return result
 
 
-def _waiting(cluster: Cluster, partitions: list[Partition], loaded: Offsets) -> tuple[int, float]:
-    """How many messages wait, and for how long. A short lag is exact, and a long one counts offsets."""
-    firsts, ends = cluster.beginnings(partitions), cluster.ends(partitions)
-    # An offset past the end is that of an earlier topic of the same name.
-    starts = {each: max(firsts[each], at if (at := loaded.get(each, 0)) <= ends[each] else 0) for each in partitions}
-    counted = {each: min(end, starts[each] + _COUNTED) for each, end in ends.items()}
-    lag, now = sum(ends.values()) - sum(counted.values()), time.time()
-    oldest = now
-    for messages in scan(cluster, starts, counted):
+def _lag(cluster: Cluster, partitions: list[Partition], loaded: Offsets) -> tuple[int, float]:
+    """Return how many messages are waiting, and for how long. A short lag is exact, and a long one counts offsets."""
+    starts, ends = cluster.beginnings(partitions), cluster.ends(partitions)
+    for partition in partitions:
+        # An offset past the end belongs to an earlier topic of the same name.
+        if starts[partition] < loaded.get(partition, 0) <= ends[partition]:
+            starts[partition] = loaded[partition]
+    scanned = {each: min(end, starts[each] + _SCANNED_OFFSETS) for each, end in ends.items()}
+    lag = sum(ends.values()) - sum(scanned.values())
+    oldest = now = time.time()
+    for messages in scan(cluster, starts, scanned):
         lag += len(messages)
         oldest = min(oldest, *(message.timestamp()[1] / 1000 for message in messages))
     return lag, round(now - oldest, 3)
