@@ -1,4 +1,4 @@
-"""The stated limits. docs/limits.md explains each."""
+"""The limits on input sizes. docs/limits.md explains them."""
 
 MIB = 1024 * 1024
 
@@ -28,5 +28,5 @@ SEARCH_WORDS = 100
 
 
 def most_deletes(records: int) -> float:
-    """How many of so many records may go at once without leave."""
+    """How many records out of `records` may be deleted at once without --allow-deletes."""
     return max(10, records / 5)

@@ -1,4 +1,4 @@
-"""What all project models share: strict keys, durations, and mistakes that know their place."""
+"""What all project models share: strict keys, durations, and errors that say which key is wrong."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ Location = tuple[str | int, ...]
 
 
 class ConfigError(ValueError):
-    """Raised by a validator. `at` leads from the model being validated to the wrong key, which gives the line."""
+    """Raised by a validator. `at` is the path from the validated model to the wrong key, used to find its line."""
 
     def __init__(self, message: str, *at: str | int) -> None:
         super().__init__(message)
@@ -19,17 +19,15 @@ class ConfigError(ValueError):
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
-    """The message for a name that is not one of `valid`, with the nearest that is."""
+    """The message for a name that is not one of `valid`, with the closest valid name as a suggestion."""
     choices = list(valid)
     nearest = difflib.get_close_matches(str(name), choices, n=1)
-    cure = f'did you mean "{nearest[0]}"?' if nearest else f"expected one of: {', '.join(choices) or '(none)'}"
-    return f'unknown {what} "{name}"; {cure}'
+    hint = f'did you mean "{nearest[0]}"?' if nearest else f"expected one of: {', '.join(choices) or '(none)'}"
+    return f'unknown {what} "{name}"; {hint}'
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", defer_build=True, hide_input_in_errors=True, use_attribute_docstrings=False
-    )
+    model_config = ConfigDict(extra="forbid", defer_build=True, hide_input_in_errors=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -53,10 +51,10 @@ def seconds(value: Any) -> float:
     return float(match[1]) * _UNITS[match[2] or "s"]
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 Duration = Annotated[float, BeforeValidator(seconds, json_schema_input_type=str | float)]
-Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 Name = Annotated[str, Field(min_length=1)]

@@ -12,14 +12,14 @@ from typing import Any
 from graphfeed.config.base import ConfigError
 from graphfeed.errors import GraphfeedError
 
-_FOLDERS = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parents[1])
-_LIBRARIES = ("<frozen", *(f"{folder}{os.sep}" for folder in _FOLDERS))
-_HOMES: dict[str, Path] = {}
+_LIBRARY_FOLDERS = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parents[1])
+_LIBRARY_PREFIXES = ("<frozen", *(f"{folder}{os.sep}" for folder in _LIBRARY_FOLDERS))
+_MODULE_FOLDERS: dict[str, Path] = {}
 """The project folder that each module came from."""
 
 
 def resolve(reference: str | Callable[..., Any], folder: Path, *at: str) -> Callable[..., Any]:
-    """`module:name`, from the project's folder or an installed package."""
+    """Import `module:name` from the project's folder or an installed package. `at` locates errors in the file."""
     if not isinstance(reference, str):
         return reference
     module, colon, name = reference.partition(":")
@@ -27,18 +27,18 @@ def resolve(reference: str | Callable[..., Any], folder: Path, *at: str) -> Call
         raise ConfigError(f'expected module:function, such as "my_code:{module or "read"}"', *at)
     module = module.removesuffix(".py")
     own = folder / f"{module}.py"
-    if own.is_file() and (earlier := _HOMES.setdefault(module, folder)) != folder:
+    if own.is_file() and _MODULE_FOLDERS.setdefault(module, folder) != folder:
         # One process can load several projects, as a test run does, and each may have a module of this name.
         sys.modules.pop(module, None)
-        sys.path[:] = [entry for entry in sys.path if entry != str(earlier)]
-        _HOMES[module] = folder
+        sys.path[:] = [entry for entry in sys.path if entry != str(_MODULE_FOLDERS[module])]
+        _MODULE_FOLDERS[module] = folder
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     importlib.invalidate_caches()
     try:
         loaded = importlib.import_module(module)
         if own.is_file() and Path(getattr(loaded, "__file__", None) or "").resolve() != own.resolve():
-            del _HOMES[module]
+            del _MODULE_FOLDERS[module]
             raise ImportError(f"another module is named {module}; rename {own.name}")
         found = getattr(loaded, name)
     except (ImportError, AttributeError, SyntaxError) as error:
@@ -51,9 +51,9 @@ def resolve(reference: str | Callable[..., Any], folder: Path, *at: str) -> Call
 
 
 def describe(error: BaseException) -> str:
-    """The kind and place of an error in a user's code. Only our own errors' texts are sure to hold no record value."""
+    """The type and line of an error in a user's code. A foreign error's message is left out: it may quote a record."""
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [(code, line) for code, line in frames if not code.co_filename.startswith(_LIBRARIES)]
+    own = [(code, line) for code, line in frames if not code.co_filename.startswith(_LIBRARY_PREFIXES)]
     code, line = own[-1] if own else frames[min(1, len(frames) - 1)]
     cause = str(error) if isinstance(error, GraphfeedError) else type(error).__name__
     return f"{cause} at {Path(code.co_filename).name}:{line} in {code.co_name}"

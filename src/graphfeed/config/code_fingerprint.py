@@ -1,4 +1,4 @@
-"""Tells one edition of a function from the next."""
+"""Hashes a Python mapping's code, so that an edit to it can be detected. The hash is stored in the graph."""
 
 import ast
 import inspect
@@ -12,21 +12,21 @@ from typing import Any
 
 from graphfeed.util.hashing import fingerprint
 
-_FIXED = (str, bytes, int, float, NoneType, tuple, frozenset)
+_IMMUTABLE = (str, bytes, int, float, NoneType, tuple, frozenset)
 
-_FIRST_SEEN: dict[int, tuple[Any, str]] = {}
-"""Running code may fill what looks like a constant, so each function is judged once, before it runs."""
+_FINGERPRINTS: dict[int, tuple[Any, str]] = {}
+"""Each function is hashed once, before it first runs, because running it may change what looks like a constant."""
 
 
 def code_fingerprint(folder: Path, *code: Any) -> str:
-    """Changes with the functions and classes given, and with the helpers and constants that they use.
+    """A hash of the given functions and classes, and of the helpers and constants that they use.
 
-    Helpers count if they lie in `folder` or in the same package. Comments and layout do not count.
+    Helpers are included if they are in `folder` or in the same package. Comments and formatting are ignored.
     """
     for each in code:
-        if id(each) not in _FIRST_SEEN:
-            _FIRST_SEEN[id(each)] = each, fingerprint(list(_Walk(folder, each).visit(each, True)))
-    return fingerprint([_FIRST_SEEN[id(each)][1] for each in code])
+        if id(each) not in _FINGERPRINTS:
+            _FINGERPRINTS[id(each)] = each, fingerprint(list(_Walk(folder, each).visit(each, True)))
+    return fingerprint([_FINGERPRINTS[id(each)][1] for each in code])
 
 
 class _Walk:
@@ -37,8 +37,8 @@ class _Walk:
         self._package = _module(root).partition(".")[0]
 
     def visit(self, value: Any, constant: bool) -> Iterator[Any]:
-        """A list, set or dict counts only as a `constant`: any other may be a cache, which changes as the code runs."""
-        if isinstance(value, _FIXED) or (constant and isinstance(value, list | set | dict)):
+        """Yield what to hash for `value`. A list, set or dict may be a cache, so it counts only if `constant`."""
+        if isinstance(value, _IMMUTABLE) or (constant and isinstance(value, list | set | dict)):
             yield from self._data(value)
         elif isinstance(value, partial):
             yield from self._data([value.func, value.args, value.keywords])
@@ -61,14 +61,14 @@ class _Walk:
 
     def _code(self, value: Any) -> Iterator[Any]:
         if isinstance(value, FunctionType):
-            yield _text(value.__code__)
+            yield _source(value.__code__)
             cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
             used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
             for name, each in (used | {name: cell.cell_contents for name, cell in cells}).items():
                 yield from self.visit(each, name.isupper())
             yield from self._data([value.__defaults__, value.__kwdefaults__])
         elif isinstance(value, type | ModuleType):
-            yield _text(value)
+            yield _source(value)
             members = [each for each in vars(value).values() if isinstance(each, FunctionType)]
             yield from self._data([*getattr(value, "__bases__", ()), *members])
         else:
@@ -79,7 +79,7 @@ class _Walk:
         package = name.partition(".")[0]
         file = getattr(sys.modules.get(name), "__file__", None) or ""
         if package == "graphfeed":
-            # Only the catalogue's own code counts, or every release would call for a replay.
+            # Of graphfeed itself only the catalogue's mappings count, or every release would require a replay.
             return self._package == package and name.startswith("graphfeed.catalog.")
         return (
             package == self._package
@@ -98,16 +98,16 @@ def _names(code: CodeType) -> list[str]:
 
 
 @cache
-def _text(code: Any) -> Any:
-    """Source reads the same in every Python version. Bytecode does not, but code typed at a prompt has no other."""
+def _source(code: Any) -> Any:
+    """The normalized source, which is the same in every Python version. Code typed at a prompt has only bytecode."""
     try:
         return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code))))
     except (OSError, TypeError, SyntaxError):
         if not isinstance(code, CodeType):
             return None
-        constants = [_text(each) if isinstance(each, CodeType) else _steady(each) for each in code.co_consts]
+        constants = [_source(each) if isinstance(each, CodeType) else _stable_repr(each) for each in code.co_consts]
         return code.co_code, code.co_names, constants
 
 
-def _steady(constant: Any) -> Any:
+def _stable_repr(constant: Any) -> Any:
     return sorted(map(ascii, constant)) if isinstance(constant, frozenset) else ascii(constant)

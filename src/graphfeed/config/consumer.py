@@ -12,8 +12,8 @@ def check_graph_name(name: str) -> str:
     if name.startswith("_"):
         raise ConfigError(f'"{name}" starts with _, which is kept for graphfeed\'s own bookkeeping; rename it')
     if "{{" in name:
-        fix = "write a fixed name, and give a node labels from its data with a Python mapping's `node.label(*labels)`"
-        raise ConfigError(f'"{name}" looks like a placeholder, but names are not filled from records; {fix}')
+        hint = "write a fixed name, and give a node labels from its data with a Python mapping's `node.label(*labels)`"
+        raise ConfigError(f'"{name}" looks like a placeholder, but names are not filled from records; {hint}')
     if not 0 < len(name) <= 200 or "\0" in name:
         raise ConfigError("a label, type or property needs a name of 1 to 200 characters")
     return name
@@ -44,12 +44,12 @@ class Edge(Model):
     type: GraphName
     to: GraphName | None = Field(None, description="The label that the edge points to.")
     from_: GraphName | None = Field(None, alias="from", description="The label that the edge comes from.")
-    each: str | None = Field(None, description="A field of nested objects, each of which gives an edge.")
+    each: str | None = Field(None, description="A field of nested objects, each of which makes an edge.")
     key: Properties = Field(min_length=1, description="The other node's key.")
     set: Properties = Field({}, description="Properties of the other node.")
     properties: Properties = Field({}, description="Properties of the edge.")
     reverse: GraphName | None = Field(None, description="The edge's name backwards, for Curiosity.")
-    owned: bool = Field(False, description="The other node lives and dies with the record.")
+    owned: bool = Field(False, description="The other node is a child, which is deleted with the record.")
     search: Names = Field([], description="Properties of the other node to index as text.")
     edges: list["Edge"] = Field([], description="The owned node's own edges.")
 
@@ -102,24 +102,29 @@ class Mapping(Model):
 
     @model_validator(mode="before")
     @classmethod
-    def _access_is_meant(cls, data: Any) -> Any:
+    def _refuse_empty_access(cls, data: Any) -> Any:
         if isinstance(data, dict) and data.get("access", {}) is None:
-            raise ConfigError(
-                "`access` is empty; name `users`, `teams` or `public`, or write {} to grant nobody", "access"
-            )
+            hint = "name `users`, `teams` or `public`, or write {} to grant nobody"
+            raise ConfigError(f"`access` is empty; {hint}", "access")
         return data
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        of_edge = {"edge", "from_", "to", "properties", "reverse"}
+        edge_keys = {"edge", "from_", "to", "properties", "reverse"}
         if not (self.node or self.edge or self.python):
             raise ConfigError("a mapping needs `node`, `edge` or `python`")
         if self.edge and not (self.from_ and self.to):
             raise ConfigError("a record that is an edge needs `from` and `to`, each with `node` and `key`", "edge")
-        form = "edge" if self.edge else "node" if self.node else "python"
-        allowed = {"edge": of_edge, "node": set(Mapping.model_fields) - of_edge, "python": {"python", "access"}}[form]
-        for name in sorted(self.model_fields_set - allowed - ({"search_labels"} if self.python else set())):
-            key = name.rstrip("_")
+        if self.edge:
+            form, allowed = "edge", edge_keys
+        elif self.node:
+            form, allowed = "node", set(Mapping.model_fields) - edge_keys
+        else:
+            form, allowed = "python", {"python", "access"}
+        if self.python:
+            allowed.add("search_labels")
+        if extra := sorted(self.model_fields_set - allowed):
+            key = extra[0].rstrip("_")
             raise ConfigError(f"`{key}` does not go with `{form}` alone; see docs/mappings.md", key)
         return self
 

@@ -14,10 +14,8 @@ from graphfeed.config.base import ConfigError, Model, Names, unknown
 
 FieldType = Literal["string", "int", "float", "bool", "timestamp", "date", "decimal", "json"]
 
-_OTHER_NAMES = {"datetime": "timestamp", "time": "timestamp", "text": "string", "number": "float", "long": "int"}
-
+_TYPE_SUGGESTIONS = {"datetime": "timestamp", "time": "timestamp", "text": "string", "number": "float", "long": "int"}
 NUMBER_TYPES = ("int", "float", "decimal")
-
 _OPTION_TYPES = {"format": ("timestamp", "date"), "markup": ("string",), "decimal_mark": NUMBER_TYPES}
 
 EPOCH_UNITS = {"seconds": 1_000_000, "millis": 1000, "micros": 1}
@@ -30,15 +28,15 @@ def _check_pattern(pattern: str) -> None:
     except (ValueError, re.error):
         read = None
     if read is None or read.year != 2001:
-        cure = f'a strptime pattern with a year, such as "%d/%m/%Y", or one of: {", ".join(EPOCH_UNITS)}'
-        raise ConfigError(f'"{pattern}" is no time format; use {cure}', "format")
+        hint = f'a strptime pattern with a year, such as "%d/%m/%Y", or one of: {", ".join(EPOCH_UNITS)}'
+        raise ConfigError(f'"{pattern}" is not a time format; use {hint}', "format")
 
 
 def _check_names(fields: dict[str, "Field"]) -> None:
     for name in fields:
         if not (name.isascii() and name.isidentifier()):
-            cure = "use letters, digits and _, and put the source's own name in `path`"
-            raise ConfigError(f'"{name}" cannot name an Avro field; {cure}', "fields", name)
+            hint = "use letters, digits and _, and put the source's own name in `path`"
+            raise ConfigError(f'"{name}" cannot name an Avro field; {hint}', "fields", name)
 
 
 class Field(Model):
@@ -47,10 +45,8 @@ class Field(Model):
     many: bool = Described(False, description="The value is a list.")
     required: bool = Described(False, description="Reject a record that lacks the value.")
     fields: dict[str, "Field"] | None = Described(None, description="The fields of a nested object.")
-    format: str | None = Described(
-        None, description="A time's spelling: a strptime pattern, seconds, millis or micros."
-    )
-    split: str | None = Described(None, min_length=1, description="Cut text into a list at this. Implies `many`.")
+    format: str | None = Described(None, description="Of a time: a strptime pattern, seconds, millis or micros.")
+    split: str | None = Described(None, min_length=1, description="Split the text at this separator. Implies `many`.")
     markup: bool = Described(False, description="Keep the tags inside an XML element.")
     decimal_mark: Literal[".", ","] | None = Described(None, description="Also allows thousands separators.")
     nulls: Names = Described([], description="Texts that mean no value, such as N/A.")
@@ -58,13 +54,17 @@ class Field(Model):
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, data: Any) -> Any:
-        data = {"type": data} if isinstance(data, str) else {} if data is None else data
-        kind = data.get("type", "string") if isinstance(data, dict) else "string"
-        if kind not in get_args(FieldType):
-            other = _OTHER_NAMES.get(str(kind))
-            message = f'unknown type "{kind}"; did you mean "{other}"?'
-            raise ConfigError(message if other else unknown("type", kind, get_args(FieldType)), "type")
-        return {"many": True} | data if isinstance(data, dict) and data.get("split") else data
+        """Accept `name:` and `name: int` as short forms of `name: {type: ...}`."""
+        if isinstance(data, str):
+            data = {"type": data}
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        name = data.get("type", "string")
+        if suggestion := _TYPE_SUGGESTIONS.get(str(name)):
+            raise ConfigError(f'unknown type "{name}"; did you mean "{suggestion}"?', "type")
+        if name not in get_args(FieldType):
+            raise ConfigError(unknown("type", name, get_args(FieldType)), "type")
+        return {"many": True} | data if data.get("split") else data
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -100,8 +100,8 @@ class Contract(Model):
         None, description="The field that was the `version` of stored messages. Today's versions are all higher."
     )
     deleted_when: str | None = Described(None, description="The field whose true value deletes the record.")
-    timezone: str = Described("UTC", description="The zone of times that name none.")
-    decimal_mark: Literal[".", ","] | None = Described(None, description="For each number field that names none.")
+    timezone: str = Described("UTC", description="For times that have no zone of their own.")
+    decimal_mark: Literal[".", ","] | None = Described(None, description="The default for all number fields.")
     model: Annotated[type[BaseModel], WithJsonSchema({"type": "string"})] | None = Described(
         None, exclude=True, description="A pydantic model that gives the fields, as module:Class."
     )
@@ -110,7 +110,7 @@ class Contract(Model):
     @model_validator(mode="before")
     @classmethod
     def _fields_of_model(cls, data: Any, info: ValidationInfo) -> Any:
-        """The context of the validation is the project's folder."""
+        """Take the fields from `model`, which is imported from the project's folder (the validation context)."""
         if not isinstance(data, dict) or data.get("model") is None:
             return data
         from graphfeed.config.models import with_model
@@ -127,28 +127,28 @@ class Contract(Model):
         return name
 
     @model_validator(mode="after")
-    def _named_fields_fit(self) -> Self:
+    def _check_special_fields(self) -> Self:
         if not self.fields:
             raise ConfigError("`fields` is missing; add it, or name a pydantic `model`", "fields")
         _check_names(self.fields)
         for name in self.key:
-            self._single("key", name, ("string", "int", "date", "timestamp", "decimal"))
+            self._check_scalar("key", name, ("string", "int", "date", "timestamp", "decimal"))
         if self.version:
-            self._single("version", self.version, ("int", "float", "timestamp", "date"))
+            self._check_scalar("version", self.version, ("int", "float", "timestamp", "date"))
         if self.deleted_when:
-            self._single("deleted_when", self.deleted_when, ("bool", "timestamp", "date"))
+            self._check_scalar("deleted_when", self.deleted_when, ("bool", "timestamp", "date"))
         if self.former_version and not self.version:
             raise ConfigError("`former_version` needs a `version` that takes its place", "former_version")
         return self
 
     @model_validator(mode="after")
-    def _pass_on_decimal_mark(self) -> Self:
+    def _apply_default_decimal_mark(self) -> Self:
         for field in scalar_fields(self.fields):
             if self.decimal_mark and field.type in NUMBER_TYPES and field.decimal_mark is None:
                 field.decimal_mark = self.decimal_mark
         return self
 
-    def _single(self, role: str, name: str, types: tuple[str, ...]) -> None:
+    def _check_scalar(self, role: str, name: str, types: tuple[str, ...]) -> None:
         field = self.fields.get(name)
         if field is None:
             raise ConfigError(unknown("field", name, self.fields), role)

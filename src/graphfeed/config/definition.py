@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,22 +37,15 @@ def _yaml() -> YAML:
 
 
 class Definition:
-    """`where` names it in messages. `content` is its file, or the same keys as a dict.
+    """`where` names the definition in messages. `content` is its file, or a dict with the same keys.
 
-    The variables in a dict are read only with `fill`.
+    ${VARIABLES} are always replaced in a file, but in a dict only with `fill`.
     """
 
     def __init__(self, where: str, content: Path | Mapping[str, Any], fill: bool = False) -> None:
         self.where = where
         self._fills = fill or isinstance(content, Path)
-        self._content = content
-        self._data: dict[str, Any] | None = None if isinstance(content, Path) else dict(content)
-
-    @property
-    def data(self) -> dict[str, Any]:
-        if self._data is None:
-            self._data = self._read()
-        return self._data
+        self._content = content if isinstance(content, Path) else dict(content)
 
     def validate(
         self, model: type[M], variables: Mapping[str, str], only: Collection[str] | None = None, context: Any = None
@@ -58,7 +53,7 @@ class Definition:
         """The definition as `model`. With `only`, other keys are left out, and their variables need no value."""
         data = {key: value for key, value in self.data.items() if only is None or key in only}
         with self.locating():
-            filled = self._fill(data, variables, (), [DEFINITION_VALUES]) if self._fills else data
+            filled = self._fill(data, variables, (), count(1)) if self._fills else data
         try:
             return model.model_validate(filled, context=context)
         except ValidationError as error:
@@ -70,11 +65,11 @@ class Definition:
         """Turn a ConfigError into an error with this file and its line."""
         try:
             yield
-        except ConfigError as mistake:
-            raise ProjectError(f"{self.place(*mistake.at)}: {mistake}") from None
+        except ConfigError as error:
+            raise ProjectError(f"{self.place(*error.at)}: {error}") from None
 
     def place(self, *at: str | int) -> str:
-        """The file and line of the deepest key on the way `at` that exists."""
+        """The file and line of the key at the path `at`, or of its nearest parent if that key is missing."""
         if not isinstance(self._content, Path):
             return f"{self.where} ({'.'.join(map(str, at))})" if at else self.where
         node, line = _yaml().compose(self._content.read_bytes()), 0
@@ -88,8 +83,11 @@ class Definition:
                 line = node.start_mark.line
         return f"{self.where}:{line + 1}"
 
-    def _read(self) -> dict[str, Any]:
-        assert isinstance(self._content, Path)
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """The content before validation. A file is read on first use."""
+        if not isinstance(self._content, Path):
+            return self._content
         try:
             content = self._content.read_bytes()
             data = _yaml().load(content)
@@ -97,10 +95,10 @@ class Definition:
             line = error.problem_mark.line
             cause = "this key appears twice" if isinstance(error, DuplicateKeyError) else error.problem
             text = b"".join(content.splitlines()[line : line + 1])
-            cure = "; put quotes around a value that holds ${...} or @" if b"${" in text or b"@" in text else ""
+            hint = "; put quotes around a value that holds ${...} or @" if b"${" in text or b"@" in text else ""
             if "<block end>" in str(cause):
-                cure = "; check the indentation of this line and those above it"
-            raise ProjectError(f"{self.where}:{line + 1}: not valid YAML: {cause}{cure}") from None
+                hint = "; check the indentation of this line and those above it"
+            raise ProjectError(f"{self.where}:{line + 1}: not valid YAML: {cause}{hint}") from None
         except YAMLError:
             raise ProjectError(f"{self.where}: not UTF-8 text; save the file as UTF-8") from None
         except RecursionError:
@@ -122,19 +120,17 @@ class Definition:
         if details["type"] in ("model_type", "dict_type"):
             cause = "expected keys with values"
         message = str(cause or details["msg"].replace("Input should be", "expected"))
-        return f"{self.place(*at)}: {f'`{name}`: ' if name else ''}{message}"
+        return f"{self.place(*at)}: `{name}`: {message}" if name else f"{self.place(*at)}: {message}"
 
-    def _fill(self, value: Any, variables: Mapping[str, str], at: Location, budget: list[int]) -> Any:
+    def _fill(self, value: Any, variables: Mapping[str, str], at: Location, counter: Iterator[int]) -> Any:
         """Replace variables after parsing, so that no variable's value can change the file's structure."""
-        budget[0] -= 1
-        if budget[0] < 0 or len(at) > DEFINITION_DEPTH:
-            raise ConfigError(
-                f"over {DEFINITION_VALUES:,} values, or nested more than {DEFINITION_DEPTH} deep", *at[:1]
-            )
+        if next(counter) > DEFINITION_VALUES or len(at) > DEFINITION_DEPTH:
+            message = f"over {DEFINITION_VALUES:,} values, or nested more than {DEFINITION_DEPTH} deep"
+            raise ConfigError(message, *at[:1])
         if isinstance(value, dict):
-            return {key: self._fill(item, variables, (*at, key), budget) for key, item in value.items()}
+            return {key: self._fill(item, variables, (*at, key), counter) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._fill(item, variables, (*at, index), budget) for index, item in enumerate(value)]
+            return [self._fill(item, variables, (*at, index), counter) for index, item in enumerate(value)]
 
         def replace(match: re.Match[str]) -> str:
             escaped, name, default = match.groups()

@@ -30,17 +30,19 @@ def schema_files() -> dict[str, str]:
 
 
 def pointer(file: str) -> str:
-    """The first line of a project file, which leads the YAML language server to its schema."""
+    """The first line of a project file, which tells the YAML language server where its schema is."""
     side = file.rpartition("/")[0]
     schema = f"../{FOLDER}/{side.removesuffix('s')}" if side else f"{FOLDER}/project"
     return f"# yaml-language-server: $schema={schema}.json\n"
 
 
 def _with_variables(schema: Any) -> Any:
+    """Allow "${NAME}" wherever the schema asks for a number, a boolean or one of several choices."""
     if isinstance(schema, list):
         return [_with_variables(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
     if schema.get("type") in ("integer", "number", "boolean") or isinstance(schema.get("enum"), list):
-        return {"anyOf": [schema, _VARIABLE]} | {name: schema[name] for name in ("description",) if name in schema}
+        description = {"description": schema["description"]} if "description" in schema else {}
+        return {"anyOf": [schema, _VARIABLE]} | description
     return {name: _with_variables(item) for name, item in schema.items()}

@@ -1,4 +1,4 @@
-"""A pydantic model as a producer's fields."""
+"""Derives a producer's fields from a pydantic model."""
 
 from collections.abc import Collection, Mapping
 from datetime import date, datetime
@@ -27,7 +27,7 @@ _SCALARS: list[tuple[Any, str]] = [
 
 
 def with_model(data: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A producer's keys, with the fields of its `model`. What `fields` says of a field is added to that."""
+    """Add the fields of a producer's `model` to its definition. Options written under `fields` take precedence."""
     model = resolve(data["model"], folder, "model")
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         raise ConfigError("`model` must name a subclass of pydantic.BaseModel", "model")
@@ -40,51 +40,52 @@ def unwrap(annotation: Any) -> tuple[Any, bool]:
     if origin is Annotated:
         return unwrap(arguments[0])
     if origin in (Union, UnionType) and NoneType in arguments:
-        return (unwrap(arguments[arguments[0] is NoneType])[0] if len(arguments) == 2 else annotation), True
+        others = [each for each in arguments if each is not NoneType]
+        return (unwrap(others[0])[0] if len(others) == 1 else annotation), True
     return annotation, annotation is Any
 
 
 def item_of(kind: Any) -> Any:
     """The type of a collection's items, or None for any other type."""
     origin, arguments = get_origin(kind), get_args(kind)
-    listed = isinstance(origin, type) and issubclass(origin, Collection) and not issubclass(origin, Mapping)
-    return unwrap(arguments[0])[0] if listed and arguments[1:] in ((), (...,)) else None
+    is_collection = isinstance(origin, type) and issubclass(origin, Collection) and not issubclass(origin, Mapping)
+    return unwrap(arguments[0])[0] if is_collection and arguments[1:] in ((), (...,)) else None
 
 
 def refusal(error: ValidationError, model: type[BaseModel]) -> str:
-    """Why a model refused a record. Pydantic's own message may quote a value."""
+    """Say why a record failed validation. Pydantic's own message is not used, because it may quote a value."""
     first = error.errors(include_input=False)[0]
     names = {*model.model_fields, *(field.validation_alias for field in model.model_fields.values() if field.alias)}
     field = f'field "{first["loc"][0]}"' if first["loc"] and first["loc"][0] in names else "the record"
-    return f"{field} does not fit the model {model.__name__} ({first['type']}); mend the record, or the model"
+    return f"{field} does not fit the model {model.__name__} ({first['type']}); fix the record, or the model"
 
 
-def _fields(model: type[BaseModel], within: tuple[type, ...]) -> dict[str, Any]:
+def _fields(model: type[BaseModel], parents: tuple[type, ...]) -> dict[str, Any]:
     fields = {}
     for name, info in model.model_fields.items():
         kind, nullable = unwrap(info.annotation)
         item = item_of(kind)
-        field = _field(item or kind, (*within, model))
+        field = _field(item or kind, (*parents, model))
         if field is None:
-            cure = "use str, int, float, bool, datetime, date, Decimal, dict, another model, or a list of one of those"
-            raise ConfigError(f"{model.__name__}.{name} has a type that no field can hold; {cure}", "model")
-        # To `required`, blank text is missing too. To a model it is not.
+            hint = "use str, int, float, bool, datetime, date, Decimal, dict, another model, or a list of one of those"
+            raise ConfigError(f"{model.__name__}.{name} has a type that no field can hold; {hint}", "model")
+        # A string is never `required`, because that would also reject blank text, which the model accepts.
         required = info.is_required() and not (nullable or item or field.get("type") == "string")
         fields[name] = field | {"many": item is not None, "required": required}
     return fields
 
 
-def _field(kind: Any, within: tuple[type, ...]) -> dict[str, Any] | None:
+def _field(kind: Any, parents: tuple[type, ...]) -> dict[str, Any] | None:
     if kind is Any or kind is JsonValue:
         return {"type": "json"}
     if get_origin(kind) is Literal or (isinstance(kind, type) and issubclass(kind, Enum)):
         kinds = {type(getattr(choice, "value", choice)) for choice in get_args(kind) or kind}
-        return _field(kinds.pop(), within) if len(kinds) == 1 else None
+        return _field(kinds.pop(), parents) if len(kinds) == 1 else None
     kind = get_origin(kind) or kind
-    if not isinstance(kind, type) or kind in within:
+    if not isinstance(kind, type) or kind in parents:
         return None
     if issubclass(kind, BaseModel):
-        return {"fields": _fields(kind, within)}
+        return {"fields": _fields(kind, parents)}
     return next(({"type": name} for classes, name in _SCALARS if issubclass(kind, classes)), None)
 
 

@@ -2,9 +2,10 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dotenv import dotenv_values
 
@@ -12,17 +13,15 @@ from graphfeed.config.base import ConfigError, unknown
 from graphfeed.config.consumer import Consumer
 from graphfeed.config.contract import Contract
 from graphfeed.config.definition import Definition
+from graphfeed.config.producer import Producer
 from graphfeed.config.settings import Settings, check_name
 from graphfeed.errors import ProjectError, UnsetVariable
-
-if TYPE_CHECKING:
-    from graphfeed.config.producer import Producer
 
 Content = Path | Mapping[str, Any]
 
 
 def environment(folder: Path) -> dict[str, str]:
-    """The folder's .env, under the process's own environment."""
+    """The variables in the folder's .env, overridden by the process's environment."""
     try:
         stored = dotenv_values(folder / ".env", encoding="utf-8-sig", interpolate=False)
     except UnicodeDecodeError:
@@ -46,10 +45,7 @@ class Project:
         self.variables = environment(self.folder) | dict(variables or {})
         content = {"name": settings} if isinstance(settings, str) else settings
         self.settings = Definition("graphfeed.yaml", content).validate(Settings, self.variables)
-        try:
-            self.name = check_name(self.variables.get("GRAPHFEED_NAME") or self.settings.name)
-        except ConfigError as mistake:
-            raise ProjectError(f"GRAPHFEED_NAME: {mistake}") from None
+        self.name = _valid_name(self.variables.get("GRAPHFEED_NAME") or self.settings.name, "GRAPHFEED_NAME")
         self.producers = _definitions("producers", producers)
         self.consumers = _definitions("consumers", consumers)
         self._options: dict[str, dict[str, Any]] = {}
@@ -61,8 +57,8 @@ class Project:
         root = Path(folder)
         settings = next((file for file in (root / "graphfeed.yaml", root / "graphfeed.yml") if file.is_file()), None)
         if settings is None:
-            cure = "go to a project's folder, name it with -C, or make one with `graphfeed init`"
-            raise ProjectError(f"{root / 'graphfeed.yaml'}: no such file; {cure}")
+            hint = "go to a project's folder, name it with -C, or make one with `graphfeed init`"
+            raise ProjectError(f"{root / 'graphfeed.yaml'}: no such file; {hint}")
         return cls(settings, _files(root / "producers"), _files(root / "consumers"), folder=root, variables=variables)
 
     def topic(self, producer: str) -> str:
@@ -71,9 +67,7 @@ class Project:
     def group(self, consumer: str) -> str:
         return f"{self.name}.{consumer}"
 
-    def producer(self, name: str) -> "Producer":
-        from graphfeed.config.producer import Producer
-
+    def producer(self, name: str) -> Producer:
         producer = self.producers[name].validate(Producer, self.variables, context=self.folder)
         producer.options = producer.options | self._options.get(name, {})
         return producer
@@ -96,22 +90,38 @@ class Project:
         if name not in self._consumers:
             definition = self.consumers[name]
             consumer = definition.validate(Consumer, self.variables)
-            with definition.locating():
-                for producer in sorted(consumer.map.keys() - self.producers.keys()):
-                    raise ConfigError(unknown("producer", producer, self.producers), "map", producer)
+            if missing := sorted(consumer.map.keys() - self.producers.keys()):
+                place = definition.place("map", missing[0])
+                raise ProjectError(f"{place}: {unknown('producer', missing[0], self.producers)}")
             self._consumers[name] = consumer
         return self._consumers[name]
 
     def producer_names(self, names: Iterable[str] = ()) -> list[str]:
         """The named producers, or all of them."""
-        return _chosen("producer", names, self.producers)
+        return _choose("producer", names, self.producers)
 
     def consumer_names(self, names: Iterable[str] = ()) -> list[str]:
         """The named consumers, or all of them."""
-        return _chosen("consumer", names, self.consumers)
+        return _choose("consumer", names, self.consumers)
+
+    def select(self, names: Collection[str]) -> tuple[list[str], list[str]]:
+        """The named producers and consumers, or all of them. A named consumer includes the producers that it reads."""
+        chosen = _choose("producer or consumer", names, self.producers | self.consumers)
+        if not names:
+            return list(self.producers), list(self.consumers)
+        consumers = [name for name in chosen if name in self.consumers]
+        producers = [name for name in chosen if name in self.producers] + self.producers_of(consumers)
+        return list(dict.fromkeys(producers)), consumers
+
+    def usable_producers(self) -> Iterator[str]:
+        """The producers whose contract needs no variable that is unset."""
+        for name in self.producers:
+            with suppress(UnsetVariable):
+                self.contract(name)
+                yield name
 
     def usable_consumers(self, *needed: str) -> Iterator[str]:
-        """All consumers but those that lack a variable. That is an error only for the `needed` ones."""
+        """The consumers that need no variable that is unset. Raises UnsetVariable if that excludes one of `needed`."""
         for name in self.consumers:
             try:
                 for producer in self.consumer(name).map:
@@ -138,14 +148,18 @@ def _definitions(side: str, contents: Mapping[str, Content]) -> dict[str, Defini
     definitions = {}
     for name, content in contents.items():
         where = f"{side}/{content.name}" if isinstance(content, Path) else f"{side[:-1]} {name}"
-        try:
-            definitions[check_name(name)] = Definition(where, content)
-        except ConfigError as mistake:
-            raise ProjectError(f"{where}: {mistake}") from None
+        definitions[_valid_name(name, where)] = Definition(where, content)
     return definitions
 
 
-def _chosen(what: str, names: Iterable[str], known: Mapping[str, Definition]) -> list[str]:
+def _valid_name(name: str, where: str) -> str:
+    try:
+        return check_name(name)
+    except ConfigError as error:
+        raise ProjectError(f"{where}: {error}") from None
+
+
+def _choose(what: str, names: Iterable[str], known: Collection[str]) -> list[str]:
     chosen = list(dict.fromkeys(names))
     for name in chosen:
         if name not in known:

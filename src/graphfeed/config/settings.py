@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from graphfeed.config.base import ConfigError, Model
 
-_KEPT = {
+_RESERVED_KAFKA_SETTINGS = {
     "enable.auto.commit": "offsets are committed only after the graph",
     "auto.commit.enable": "offsets are committed only after the graph",
     "enable.auto.offset.store": "offsets are committed only after the graph",
@@ -38,7 +38,7 @@ KAFKA_VARIABLES = {
     "KAFKA_SSL_KEY_LOCATION": "ssl.key.location",
     "KAFKA_SSL_KEY_PASSWORD": "ssl.key.password",
 }
-"""The variables that stand for client settings, so that a secured cluster needs no change to the project."""
+"""The variables that set client settings, so that a secured cluster needs no change to the project."""
 
 
 def check_name(name: str) -> str:
@@ -49,9 +49,7 @@ def check_name(name: str) -> str:
 
 
 class Neo4jSettings(Model):
-    ca: str | None = Field(
-        default=None, description="A PEM file with the authority that signed the server's certificate."
-    )
+    ca: str | None = Field(default=None, description="The PEM file of the CA that signed the server's certificate.")
 
 
 class Settings(Model):
@@ -59,17 +57,15 @@ class Settings(Model):
     teams: str | None = Field(None, min_length=1, description="Projects with the same value share their teams.")
     partitions: int = Field(6, ge=1, description="For new topics. At most this many workers share a topic.")
     replication: int | None = Field(None, ge=1, description="For new topics. Default: the cluster's own.")
-    kafka: dict[str, str | int | float | bool] = Field(
-        {}, repr=False, description="librdkafka settings for every client."
-    )
+    kafka: dict[str, str | int | float | bool] = Field({}, repr=False, description="Settings for librdkafka.")
     neo4j: Neo4jSettings = Field(default_factory=Neo4jSettings)
 
     _name = field_validator("name")(check_name)
 
     @field_validator("kafka")
     @classmethod
-    def _promises_hold(cls, settings: dict[str, object]) -> dict[str, object]:
+    def _refuse_reserved_settings(cls, settings: dict[str, object]) -> dict[str, object]:
         for key in settings:
-            if reason := _KEPT.get(key.removeprefix("topic.")):
+            if reason := _RESERVED_KAFKA_SETTINGS.get(key.removeprefix("topic.")):
                 raise ConfigError(f"graphfeed sets `{key}` itself, because {reason}; remove it", key)
         return settings

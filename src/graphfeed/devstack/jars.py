@@ -19,6 +19,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColu
 
 from graphfeed.errors import GraphfeedError
 from graphfeed.util import folders
+from graphfeed.util.retry import backoff
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Jar(NamedTuple):
 
 
 def classpath(server: str) -> str:
-    """The server's class path, after downloading what the cache lacks."""
+    """The server's class path, after downloading the jars that are not in the cache."""
     lines = files("graphfeed.devstack").joinpath(f"{server}.lock").read_text().splitlines()
     jars = [Jar(path, int(size), sha256) for path, size, sha256 in map(str.split, lines)]
     download(server, jars)
@@ -53,6 +54,8 @@ def download(server: str, jars: list[Jar]) -> None:
             return
         total = sum(jar.size for jar in missing)
         log.info("downloading %s: %d jars, %d MB", server, len(missing), total // 1_000_000)
+        # jgo is a dependency for this constant alone. This project writes no registry's host in its own files, and
+        # no other library that it uses has the address.
         repository = os.environ.get("GRAPHFEED_MAVEN_URL") or MAVEN_CENTRAL_URL
         columns = (server, BarColumn(), DownloadColumn(), TransferSpeedColumn())
         with (
@@ -61,6 +64,7 @@ def download(server: str, jars: list[Jar]) -> None:
             ThreadPoolExecutor(8) as pool,
         ):
             task = bar.add_task(server, total=total)
+            # Reading the results raises the first error, and cancels the downloads that have not begun.
             list(pool.map(lambda jar: _fetch(client, jar, lambda size: bar.advance(task, size)), missing))
 
 
@@ -77,9 +81,9 @@ def _fetch(client: httpx.Client, jar: Jar, advance: Callable[[int], None]) -> No
             advance(-len(content))
             status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
             if attempt == _TRIES or status in (401, 403, 404):
-                cure = "check the network, or name a mirror of Maven Central in GRAPHFEED_MAVEN_URL"
-                raise GraphfeedError(f"cannot download {jar.path}: {status or type(error).__name__}; {cure}") from None
-            time.sleep(attempt)
+                hint = "check the network, or name a mirror of Maven Central in GRAPHFEED_MAVEN_URL"
+                raise GraphfeedError(f"cannot download {jar.path}: {status or type(error).__name__}; {hint}") from None
+            time.sleep(backoff(attempt, first=1))
     if hashlib.sha256(content).hexdigest() != jar.sha256:
         raise GraphfeedError(f"{jar.path}: the download does not match its pinned SHA-256, and was thrown away")
     jar.file.parent.mkdir(parents=True, exist_ok=True)

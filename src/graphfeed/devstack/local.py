@@ -27,14 +27,14 @@ _STOP_SECONDS = 60
 
 
 class Stack:
-    """The servers whose data lies in one folder."""
+    """The servers whose data is in one folder."""
 
     def __init__(self, home: str | Path | None = None) -> None:
         self.folder = Path(home or folders.home()).expanduser().resolve() / "stack"
         self._file = self.folder / "stack.json"
 
     def up(self, servers: Iterable[str] = RECIPES) -> list[str]:
-        """Start those of `servers` that are not running, and return their names. A failure leaves none of them."""
+        """Start those of `servers` that are not running, and return their names. If one fails, stop them again."""
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(self.folder / "lock"):
             started = [name for name in servers if not self.process(name)]
@@ -42,9 +42,9 @@ class Stack:
                 for name in started:
                     self._launch(name)
                 for name in servers:
-                    self._await(name)
+                    self._wait_until_ready(name)
             except BaseException:
-                self._stop(started, patience=5)
+                self._stop(started, grace_seconds=5)
                 raise
         return started
 
@@ -58,7 +58,7 @@ class Stack:
     def erase(self) -> None:
         """Stop the servers at once, and delete their data."""
         if self._file.exists():
-            self._stop(RECIPES, patience=0)
+            self._stop(RECIPES, grace_seconds=0)
             shutil.rmtree(self.folder)
 
     def variables(self) -> dict[str, str]:
@@ -112,9 +112,9 @@ class Stack:
                 start_new_session=True,
             )
         self._save(state | {name: {"ports": ports, "pid": process.pid}})
-        process.returncode = 0  # It is meant to outlive this object, which would otherwise warn of that.
+        process.returncode = 0  # Otherwise Popen warns that the server is still running when it is garbage-collected.
 
-    def _await(self, name: str) -> None:
+    def _wait_until_ready(self, name: str) -> None:
         recipe, output = RECIPES[name], self.folder / name / "server.log"
         deadline = time.monotonic() + _START_SECONDS
         while recipe.ready not in output.read_text(errors="replace"):
@@ -123,9 +123,10 @@ class Stack:
                 cause = cause_in(output.read_text(errors="replace"))
                 raise GraphfeedError(f"the local {recipe.title} did not start: {cause}; see {output}")
 
-    def _stop(self, servers: Iterable[str], patience: float) -> list[str]:
+    def _stop(self, servers: Iterable[str], grace_seconds: float) -> list[str]:
+        """Send SIGTERM, and SIGKILL to the servers that still run after `grace_seconds`."""
         running = {name: process for name in servers if (process := self.process(name))}
-        for end, seconds in ((psutil.Process.terminate, patience), (psutil.Process.kill, _STOP_SECONDS)):
+        for end, seconds in ((psutil.Process.terminate, grace_seconds), (psutil.Process.kill, _STOP_SECONDS)):
             for name in filter(self.process, running):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     end(running[name])
@@ -143,13 +144,13 @@ def _alive(process: psutil.Process) -> bool:
 
 
 def _free_ports(wanted: list[int]) -> list[int]:
-    """Each wanted port if it is free, so that addresses survive a restart, and else any free one."""
-    with contextlib.ExitStack() as held:
+    """Keep each wanted port if it is free, so that addresses survive a restart. Otherwise take any free port."""
+    with contextlib.ExitStack() as listeners:
         ports = []
         for port in wanted:
             try:
                 listener = socket.create_server((HOST, port))
             except OSError:
                 listener = socket.create_server((HOST, 0))
-            ports.append(held.enter_context(listener).getsockname()[1])
+            ports.append(listeners.enter_context(listener).getsockname()[1])
         return ports

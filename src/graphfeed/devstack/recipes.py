@@ -33,7 +33,7 @@ def _classpath(server: str) -> str:
 
 
 def _configure(file: Path, settings: Mapping[str, object]) -> None:
-    """Write our settings, then the user's own from the file of the same name that ends in `.extra`."""
+    """Write a configuration file. The user's lines in FILE.extra, if that exists, override our settings."""
     extra = file.with_name(file.name + ".extra")
     lines = extra.read_text().splitlines() if extra.exists() else []
     overridden = {line.partition("=")[0].strip() for line in lines}
@@ -117,23 +117,15 @@ def _prepare_neo4j(folder: Path, ports: list[int], password: str) -> list[str]:
     return [*java, "org.neo4j.server.CommunityEntryPoint", *places, "--console-mode"]
 
 
+def _kafka_variables(ports: list[int], _password: str) -> dict[str, str]:
+    return {"KAFKA_BOOTSTRAP_SERVERS": f"{HOST}:{ports[0]}"}
+
+
+def _neo4j_variables(ports: list[int], password: str) -> dict[str, str]:
+    return {"NEO4J_URI": f"bolt://{HOST}:{ports[0]}", "NEO4J_USERNAME": "neo4j", "NEO4J_PASSWORD": password}
+
+
 RECIPES = {
-    "kafka": Recipe(
-        "Kafka",
-        2,
-        _prepare_kafka,
-        "Kafka Server started",
-        lambda ports, _: {"KAFKA_BOOTSTRAP_SERVERS": f"{HOST}:{ports[0]}"},
-    ),
-    "neo4j": Recipe(
-        "Neo4j",
-        1,
-        _prepare_neo4j,
-        "Started.",
-        lambda ports, password: {
-            "NEO4J_URI": f"bolt://{HOST}:{ports[0]}",
-            "NEO4J_USERNAME": "neo4j",
-            "NEO4J_PASSWORD": password,
-        },
-    ),
+    "kafka": Recipe("Kafka", 2, _prepare_kafka, "Kafka Server started", _kafka_variables),
+    "neo4j": Recipe("Neo4j", 1, _prepare_neo4j, "Started.", _neo4j_variables),
 }

@@ -11,7 +11,7 @@ ADDRESSES = {"kafka": "KAFKA_BOOTSTRAP_SERVERS", "neo4j": "NEO4J_URI"}
 
 
 def locate(server: str, variables: Mapping[str, str]) -> Mapping[str, str]:
-    """The variables that lead to `server`. Credentials meant for another server never go to the local one."""
+    """The variables with the address and login of `server`. The local one never gets another server's credentials."""
     name = ADDRESSES[server]
     if variables.get(name):
         return variables

@@ -1,4 +1,4 @@
-"""One test's share of the servers: topics of its own, and a clean graph."""
+"""Isolates one test on the shared servers: it gets topics of its own, and an empty graph."""
 
 import threading
 import uuid
@@ -19,7 +19,7 @@ from graphfeed.util.tally import Tally
 class Sandbox:
     def __init__(self, servers: dict[str, str]) -> None:
         self.name = f"test-{uuid.uuid4().hex[:12]}"
-        """Takes the place of the project's name, so it prefixes this test's topics and groups."""
+        """Replaces the project's name, so it prefixes this test's topics and groups."""
         unset = dict.fromkeys(["NEO4J_DATABASE", "NEO4J_CA", "SCHEMA_REGISTRY_URL", *KAFKA_VARIABLES], "")
         self.variables = servers | {"GRAPHFEED_NAME": self.name} | unset
         self._connection = Connection(self.variables)
@@ -34,8 +34,9 @@ class Sandbox:
         self._connection.close()
         admin = Cluster(Project(self.name, {}, {}, variables=self.variables)).admin
         own = [name for name in admin.list_topics(timeout=20).topics if name.startswith(f"{self.name}.")]
-        for future in admin.delete_topics(own).values() if own else ():
-            future.result()
+        if own:
+            for future in admin.delete_topics(own).values():
+                future.result()
 
     def project(self, folder: str | Path = ".", **variables: str) -> Project:
         """The project in `folder`, pointed at this sandbox."""

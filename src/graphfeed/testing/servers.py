@@ -25,22 +25,25 @@ class Servers:
 
 @contextmanager
 def start_servers(home: Path) -> Iterator[Servers]:
-    """Containers where a Docker engine answers, else a local stack in `home`. Raises if they cannot start."""
-    kept = os.environ.get("GRAPHFEED_TEST_HOME")
-    if not kept and _docker_answers():
+    """Start containers if Docker is available, and otherwise a local stack in `home`. Raises if they cannot start.
+
+    GRAPHFEED_TEST_HOME overrides both with a local stack that is left running for the next test run.
+    """
+    kept_home = os.environ.get("GRAPHFEED_TEST_HOME")
+    if not kept_home and _docker_is_available():
         with _containers() as variables:
             yield Servers(variables, None)
         return
-    stack = Stack(kept or home)
+    stack = Stack(kept_home or home)
     stack.up()
     try:
         yield Servers(stack.variables(), stack)
     finally:
-        if not kept:
+        if not kept_home:
             stack.erase()
 
 
-def _docker_answers() -> bool:
+def _docker_is_available() -> bool:
     try:
         from testcontainers.core.docker_client import DockerClient
 

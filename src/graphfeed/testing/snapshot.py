@@ -1,4 +1,4 @@
-"""A graph as plain sets, to compare with another or with what a test expects."""
+"""A graph as plain values, to compare with another or with what a test expects."""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -6,21 +6,19 @@ from typing import Any, NamedTuple
 import neo4j
 
 Properties = tuple[tuple[str, Any], ...]
-SeenNode = tuple[tuple[str, ...], Properties]
-
-_SHOWN = ("_public",)
+SnapshotNode = tuple[tuple[str, ...], Properties]
 
 
 class Snapshot(NamedTuple):
-    """Counts, so that a doubled node or edge shows."""
+    """Nodes and edges are counted, so that a duplicate makes two snapshots differ."""
 
-    nodes: Counter[SeenNode]
+    nodes: Counter[SnapshotNode]
     """Each node as its labels and properties."""
-    edges: Counter[tuple[SeenNode, str, Properties, SeenNode]]
+    edges: Counter[tuple[SnapshotNode, str, Properties, SnapshotNode]]
 
 
 def take_snapshot(session: neo4j.Session) -> Snapshot:
-    """All of the graph but graphfeed's bookkeeping."""
+    """The whole graph, except for graphfeed's bookkeeping, whose names start with an underscore."""
     nodes = {
         id: (tuple(sorted(labels)), _plain(properties))
         for id, labels, properties in session.run("MATCH (n) RETURN elementId(n), labels(n), properties(n)")
@@ -32,7 +30,7 @@ def take_snapshot(session: neo4j.Session) -> Snapshot:
 
 
 def _plain(properties: dict[str, Any]) -> Properties:
-    shown = [name for name in sorted(properties) if name in _SHOWN or not name.startswith("_")]
+    shown = [name for name in sorted(properties) if name == "_public" or not name.startswith("_")]
     return tuple((name, _value(properties[name])) for name in shown)
 
 

@@ -1,4 +1,4 @@
-"""JSON in which a number keeps its digits and stays a number, so that `decimal_mark` never applies to it."""
+"""JSON that keeps every digit of a number. Numbers are not turned into text, to which `decimal_mark` would apply."""
 
 from decimal import Decimal
 
@@ -6,7 +6,7 @@ import msgspec
 
 
 def number(text: str) -> float | Decimal:
-    """A float where that keeps every digit as written, and else a Decimal."""
+    """A float if it prints exactly as `text`, and otherwise a Decimal."""
     value = float(text)
     try:
         return value if repr(value) == text else Decimal(text)

@@ -7,7 +7,7 @@ import platformdirs
 
 
 def home() -> Path:
-    """The local stack's data."""
+    """Data that must be kept: the local stack's, and refreshed OAuth tokens."""
     return Path(os.environ.get("GRAPHFEED_HOME") or platformdirs.user_data_dir("graphfeed"))
 
 
@@ -17,5 +17,5 @@ def cache() -> Path:
 
 
 def ledgers() -> Path:
-    """The producers' indexes of what they have sent. They can be deleted."""
+    """The producers' local state stores and parse caches. They can be deleted."""
     return Path(os.environ.get("GRAPHFEED_LEDGERS") or cache() / "ledgers")

@@ -6,12 +6,11 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_digest
 
-_encode = msgspec.json.Encoder(order="deterministic", enc_hook=lambda value: _name_of(value)).encode
-
 
 def fingerprint(*values: Any) -> str:
-    """Eleven characters that stand for JSON-like values. A function or class counts by its name."""
-    return base64.urlsafe_b64encode(xxh3_64_digest(_encode(values))).decode().rstrip("=")
+    """An 11-character hash of JSON-like values. Of a function or class, only the name is hashed."""
+    encoded = msgspec.json.encode(values, order="deterministic", enc_hook=_name_of)
+    return base64.urlsafe_b64encode(xxh3_64_digest(encoded)).decode().rstrip("=")
 
 
 def _name_of(value: Any) -> str:

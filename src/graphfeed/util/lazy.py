@@ -6,7 +6,7 @@ from typing import Any
 
 
 def exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`. `modules` gives each name's module within graphfeed."""
+    """Build a package's `__getattr__`. `modules` maps each name to its module, relative to graphfeed."""
 
     def find(name: str) -> Any:
         if name not in modules:

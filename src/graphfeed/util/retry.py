@@ -1,11 +1,10 @@
-"""Waiting out an outage."""
+"""Retries with back-off while a server is unavailable."""
 
 import logging
 import random
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
 from graphfeed.errors import Outage, ServerError, Stopped, Stuck
@@ -15,13 +14,14 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 SERVER_ERROR_SECONDS = 60.0
-"""How long an error that is not known to pass may repeat."""
-_QUIET_SECONDS = 60.0
-_LASTING_SECONDS = 5.0
+"""How long a ServerError is retried. Any other Outage is retried without limit."""
+REPORT_AFTER_SECONDS = 5.0
+"""How long failures must go on before `status` shows them."""
+_NEW_SERIES_SECONDS = 60.0
 
 
 def backoff(failures: int, first: float = 0.2, longest: float = 5.0) -> float:
-    """Seconds to wait after so many failures in a row: doubling, capped and jittered."""
+    """The seconds to wait after `failures` failures in a row: exponential, capped and jittered."""
     return min(longest, first * 2.0 ** min(failures - 1, 20)) * random.uniform(0.5, 1)
 
 
@@ -35,9 +35,9 @@ class Failures:
         self._server_errors_since: float | None = None
 
     def add(self, outage: Outage) -> None:
-        """Raises Stuck once there has been nothing but ServerErrors for too long. An outage has no limit."""
+        """Raises Stuck once there has been nothing but ServerErrors for SERVER_ERROR_SECONDS."""
         now = time.monotonic()
-        if not self.count or now - self._last > _QUIET_SECONDS:
+        if not self.count or now - self._last > _NEW_SERIES_SECONDS:
             self.count, self._first, self._server_errors_since = 0, now, None
         self.count, self._cause, self._last = self.count + 1, str(outage), now
         if not isinstance(outage, ServerError):
@@ -45,33 +45,27 @@ class Failures:
         elif self._server_errors_since is None:
             self._server_errors_since = now
         elif now - self._server_errors_since > SERVER_ERROR_SECONDS:
-            fix = "see the server's log for the cause, then run this again; nothing is lost"
-            raise Stuck(f"{outage}, and has done so for {SERVER_ERROR_SECONDS:.0f} s; {fix}")
+            hint = "see the server's log for the cause, then run this again; nothing is lost"
+            raise Stuck(f"{outage}, and has done so for {SERVER_ERROR_SECONDS:.0f} s; {hint}")
 
-    def lasting_cause(self) -> str | None:
-        """The last error, if the series is more than a brief one and is still going on."""
-        if self._last - self._first > _LASTING_SECONDS and time.monotonic() - self._last < _LASTING_SECONDS:
-            return self._cause
-        return None
-
-
-@dataclass
-class _Call:
-    events: tuple[threading.Event, ...]
-    failures: Failures
+    def persistent_cause(self) -> str | None:
+        """The last error, if the failures have gone on for a while and the last one is recent."""
+        recent = time.monotonic() - self._last < REPORT_AFTER_SECONDS
+        return self._cause if recent and self._last - self._first > REPORT_AFTER_SECONDS else None
 
 
-_calls: dict[int, _Call] = {}
-"""The innermost running call of `patiently`, by thread."""
+_retrying: dict[int, tuple[tuple[threading.Event, ...], Failures]] = {}
+"""By thread id, the stop events and the failures of that thread's innermost `retry_through_outages` call."""
 
 
 def retry_through_outages(work: Callable[[], T], stop: threading.Event, *others: threading.Event) -> T:
-    """Do `work` until no Outage stops it. Blocks for as long as that takes; raises Stopped once an event is set.
+    """Call `work` until it raises no Outage, however long that takes.
 
-    Raises Stuck if a ServerError does not pass.
+    Raises Stopped once one of the events is set, and Stuck if a ServerError persists.
     """
     thread, failures = threading.get_ident(), Failures()
-    outer, _calls[thread] = _calls.get(thread), _Call((stop, *others), failures)
+    outer = _retrying.get(thread)
+    _retrying[thread] = (stop, *others), failures
     try:
         while True:
             try:
@@ -84,20 +78,20 @@ def retry_through_outages(work: Callable[[], T], stop: threading.Event, *others:
                     raise Stopped from None
     finally:
         if outer is None:
-            del _calls[thread]
+            del _retrying[thread]
         else:
-            _calls[thread] = outer
+            _retrying[thread] = outer
 
 
 def asked_to_stop() -> bool:
-    """For work that runs under `patiently` and waits for something itself: whether it should give up."""
-    call = _calls.get(threading.get_ident())
-    return call is not None and any(event.is_set() for event in call.events)
+    """Lets work that blocks inside `retry_through_outages` find out whether it should give up."""
+    call = _retrying.get(threading.get_ident())
+    return call is not None and any(event.is_set() for event in call[0])
 
 
 def current_outage(stop: threading.Event) -> str | None:
-    """The error that keeps the job with this `stop` event trying again, if there is one."""
-    for call in _calls.copy().values():
-        if call.events[0] is stop and (cause := call.failures.lasting_cause()):
+    """The error that the job with this `stop` event keeps retrying, if there is one."""
+    for events, failures in _retrying.copy().values():
+        if events[0] is stop and (cause := failures.persistent_cause()):
             return cause
     return None

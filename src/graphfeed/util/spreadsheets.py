@@ -6,7 +6,7 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
 def guard(text: str) -> str:
-    """Text that already looks guarded gets one more apostrophe, so `unguard` gives back every text."""
+    """Prefix a formula with an apostrophe. Text that already has one gets another, so that `unguard` is exact."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 

@@ -11,19 +11,20 @@ class Tally:
     """Written by the thread that runs the job, and read by any."""
 
     counts: Counter[str] = field(default_factory=Counter)
-    """Records: "read", and each of those under one of OUTCOMES.
+    """Each record is counted under "read", and again under one of OUTCOMES.
 
-    A producer also acts on records that it did not read. "absent" says how many of the "deleted" were missing from a
-    full read, and "unknown" how many of the "rejected" were of unknown state.
+    A producer also acts on records that it did not read: "absent" counts the "deleted" records that a full read no
+    longer listed, and "unknown" counts the "rejected" records whose state at the source it could not find out.
     """
     by_type: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Nodes and edges, by label or type and by what happened to them."""
+    """Nodes and edges written, by (label or edge type, outcome)."""
     total: int | None = None
-    """About how many records there are to read, if that is known."""
+    """Roughly how many records there are to read, if that is known."""
     ready: bool = False
     """The job has reached its servers, and its last piece of work succeeded."""
 
     def copy(self) -> "Tally":
+        """Safe while another thread counts, because `dict()` copies in one step."""
         return Tally(Counter(dict(self.counts)), Counter(dict(self.by_type)), self.total, self.ready)
 
     def add(self, other: "Tally") -> None:
