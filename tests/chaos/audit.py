@@ -37,15 +37,14 @@ def compare(sandbox, source):
     for row in sandbox.query(ALL):
         found[row["id"]].append(row)
     for id, revision in enumerate(source.revisions):
-        truth, rows = record(id, revision), found.pop(id, [])
+        expected, rows = record(id, revision), found.pop(id, [])
         counts["doubled"] += len(rows) > 1
-        counts["lost"] += [row["revision"] for row in rows[:1]] != ([] if truth["removed"] else [revision])
-        for row in rows if not truth["removed"] else ():
-            for name, wanted in (
-                ("authors", [truth["author"]]),
-                ("tags", truth["tags"]),
-                ("readers", truth["readers"]),
-            ):
+        counts["lost"] += [row["revision"] for row in rows[:1]] != ([] if expected["removed"] else [revision])
+        if expected["removed"]:
+            continue
+        edges = {"authors": [expected["author"]], "tags": expected["tags"], "readers": expected["readers"]}
+        for row in rows:
+            for name, wanted in edges.items():
                 counts["lost"] += len(set(wanted) - set(row[name]))
                 counts["doubled"] += len(row[name]) - len(set(row[name]))
                 counts["stale edges or grants"] += len(set(row[name]) - set(wanted))

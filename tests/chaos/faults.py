@@ -32,7 +32,7 @@ class Fleet:
         self.processes = [site.start(*command) for command in self._commands]
         self.crashes = []
 
-    def tend(self):
+    def restart_ended(self):
         for index, process in enumerate(self.processes):
             if process.poll() is not None:
                 # Starting while a server is down is the one good reason to end by itself.
@@ -43,7 +43,7 @@ class Fleet:
     def wait(self, seconds):
         for _ in range(int(seconds * 10)):
             time.sleep(0.1)
-            self.tend()
+            self.restart_ended()
 
     def kill(self, *indexes):
         """They stay down until the next `wait`."""
@@ -96,7 +96,7 @@ class Faults:
 
     def damage_cache(self):
         """Kill the producer of articles, and zero the middle page of its SQLite file."""
-        self._await(lambda: sum(file.stat().st_size for file in self._caches("*.sqlite*")) > 20 * PAGE_BYTES)
+        self._wait_until(lambda: sum(file.stat().st_size for file in self._caches("*.sqlite*")) > 20 * PAGE_BYTES)
         self._fleet.kill(ARTICLES)
         for file in self._caches("*.sqlite"):
             # Otherwise the write-ahead log has a good copy of the page, and the damage would have no effect.
@@ -110,19 +110,19 @@ class Faults:
         """Delete both producers' topics while everything runs. Records go on changing, and a loaded one is deleted."""
         project = self._site.project
         cluster, names = Cluster(project), [project.topic(name) for name in project.producers]
-        self._await(lambda: all(map(cluster.layout, names)) and self._is_loaded(self._source.notes[0]))
+        self._wait_until(lambda: all(map(cluster.layout, names)) and self._is_loaded(self._source.notes[0]))
         for deleted in cluster.admin.delete_topics(names).values():
             deleted.result()
         self._source.replace_a_note()
         self._fleet.wait(3)
 
-    def _await(self, condition):
-        def tended():
+    def _wait_until(self, condition):
+        def check():
             self._fleet.wait(0.3)
             with suppress(FileNotFoundError):  # A producer may remove a file at any moment.
                 return condition()
 
-        return wait_for(tended, 180)
+        return wait_for(check, 180)
 
     def _is_loaded(self, note):
         with suppress(DriverError, Neo4jError, OSError):
@@ -141,7 +141,7 @@ class Faults:
         for server in servers:
             self._stack.process(server).kill()
         wait_for(lambda: not any(map(self._stack.process, servers)))
-        time.sleep(1)
+        time.sleep(1)  # A killed JVM keeps its ports and file locks until its last thread has gone.
 
     def _restart(self, server):
         self._kill(server)

@@ -38,12 +38,12 @@ def plan_faults(count, seed, kinds=tuple(WEIGHTS)):
 
 def run_faults(site, stack, records, plan, seed):
     """Returns what was done, and the counts that must all be 0."""
-    pick, stop, calm = random.Random(seed), threading.Event(), threading.Event()
+    pick, stop, stop_changing = random.Random(seed), threading.Event(), threading.Event()
     wrong = Counter()
     with Source(records, seed) as source:
         site.write("graphfeed.yaml", f"name: chaos\nkafka: {{session.timeout.ms: {SESSION_SECONDS * 1000}}}")
         source.write_project(site)
-        changer = threading.Thread(target=source.keep_changing, args=(calm,), daemon=True)
+        changer = threading.Thread(target=source.keep_changing, args=(stop_changing,), daemon=True)
         watcher = threading.Thread(target=audit.watch, args=(site.sandbox, stop, wrong), daemon=True)
         changer.start()
         watcher.start()
@@ -52,7 +52,7 @@ def run_faults(site, stack, records, plan, seed):
         for fault in plan:
             fleet.wait(pick.uniform(0.5, 1.8))
             getattr(faults, fault.replace(" ", "_"))()
-        calm.set()
+        stop_changing.set()
         changer.join()
         fleet.wait(1)
         site.close()

@@ -1,4 +1,4 @@
-"""A paged API whose records keep changing, and what the graph must hold for each."""
+"""A paged API whose records keep changing, and the content that the graph must have for each."""
 
 import json
 import math
@@ -60,7 +60,7 @@ map:
 
 
 def record(id, revision):
-    """Each reader belongs to one revision alone. Every second revision changes the record but not its version."""
+    """No two revisions share a reader. Every second revision changes the record but not its version."""
     pick = random.Random(f"{id} {revision}")
     return {
         "id": id,
@@ -85,7 +85,7 @@ class Source(ThreadingHTTPServer):
         self.pages_left = math.inf
         """Requests for articles wait while this is 0."""
         self._random = random.Random(seed)
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def write_project(self, site):
         site.news(PRODUCER.format(url=self.url), CONSUMER)

@@ -1,13 +1,14 @@
-"""A mistake in a project's files gets its file, its line and its cure."""
+"""An error in a project's files is reported with its file, its line and a hint."""
 
 import pytest
 
 from graphfeed.config.code import resolve
 from graphfeed.errors import ProjectError
 from graphfeed.ops.check import check
+from tests.cli.in_process import call
 from tests.support import ARTICLES, NEWS
 
-PRODUCER_MISTAKES = [
+PRODUCER_ERRORS = [
     ("year: int", "year: datetime", 'producers/articles.yaml:11: unknown type "datetime"; did you mean "timestamp"?'),
     ("every:", "evry:", 'producers/articles.yaml:3: unknown key "evry"; did you mean "every"?'),
     ("100ms", "soon", "producers/articles.yaml:3: `every`: expected a duration"),
@@ -20,7 +21,7 @@ PRODUCER_MISTAKES = [
     ("  title", "\ttitle", "producers/articles.yaml:10: not valid YAML"),
     ("every: 100ms", "options: " + "[" * 60 + "]" * 60, "nested more than 50 deep"),
 ]
-CONSUMER_MISTAKES = [
+CONSUMER_ERRORS = [
     ("{users: readers, teams: team, public: open}", "", "consumers/news.yaml:10: `access` is empty"),
     ("articles:", "article:", 'consumers/news.yaml:3: unknown producer "article"; did you mean "articles"?'),
     ("[title, year,", "[titel, year,", 'consumers/news.yaml:5: unknown field "titel"; did you mean "title"?'),
@@ -35,20 +36,20 @@ CONSUMER_MISTAKES = [
 ]
 
 
-def mistakes_in(site):
+def errors_in(site):
     with pytest.raises(ProjectError) as error:
         check(site.project, site.project.producers, site.project.consumers)
     return str(error.value)
 
 
-@pytest.mark.parametrize(("right", "wrong", "message"), PRODUCER_MISTAKES)
-def test_a_mistake_in_a_producer(offline, right, wrong, message):
-    assert message in mistakes_in(offline.news(ARTICLES.replace(right, wrong)))
+@pytest.mark.parametrize(("right", "wrong", "message"), PRODUCER_ERRORS)
+def test_an_error_in_a_producer(offline, right, wrong, message):
+    assert message in errors_in(offline.news(ARTICLES.replace(right, wrong)))
 
 
-@pytest.mark.parametrize(("right", "wrong", "message"), CONSUMER_MISTAKES)
-def test_a_mistake_in_a_consumer(offline, right, wrong, message):
-    assert message in mistakes_in(offline.news(consumer=NEWS.replace(right, wrong)))
+@pytest.mark.parametrize(("right", "wrong", "message"), CONSUMER_ERRORS)
+def test_an_error_in_a_consumer(offline, right, wrong, message):
+    assert message in errors_in(offline.news(consumer=NEWS.replace(right, wrong)))
 
 
 @pytest.mark.parametrize(
@@ -63,19 +64,19 @@ def test_a_mistake_in_a_consumer(offline, right, wrong, message):
 def test_producers_that_overlap_without_versions_are_refused(offline, fields, mapping, message):
     offline.news().producer("other", f"file: other.xml\nrecords: a/b\nkey: id\nfields: {fields}")
     offline.consumer("other", f"map: {{other: {{node: Article, {mapping}}}}}")
-    assert message in mistakes_in(offline)
+    assert message in errors_in(offline)
 
 
-def test_a_mistake_exits_2_before_any_server_starts(offline):
+def test_an_error_exits_2_before_any_server_starts(offline):
     offline.news(ARTICLES.replace("every", "evry"))
     for command in ("check", "run", "produce"):
-        assert offline.command(command, status=2).stderr.startswith("producers/articles.yaml:3: ")
+        assert call(offline, command, status=2).stderr.startswith("producers/articles.yaml:3: ")
 
 
 def test_only_the_definitions_in_use_need_their_variables(offline):
     offline.news().producer("other", ARTICLES.replace("articles.jsonl", "${OTHER}"))
-    assert offline.command("check", "news").stdout == "site: 1 producer and 1 consumer, no mistakes\n"
-    assert offline.command("schema").stdout == "avro/articles.avsc\navro/other.avsc\n"
+    assert call(offline, "check", "news").stdout == "site: 1 producer and 1 consumer, no mistakes\n"
+    assert call(offline, "schema").stdout == "avro/articles.avsc\navro/other.avsc\n"
 
 
 def test_variables_come_from_the_environment_then_dotenv_then_the_default(offline, monkeypatch):

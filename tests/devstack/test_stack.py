@@ -13,6 +13,7 @@ import pytest
 from graphfeed.devstack import jars
 from graphfeed.devstack.local import Stack
 from graphfeed.errors import GraphfeedError
+from tests.cli.in_process import call
 from tests.support import article
 
 
@@ -37,16 +38,16 @@ def test_run_starts_it_on_loopback_and_its_data_survives_a_restart(offline, stac
     listening = [each for server in running for each in server.net_connections() if each.status == "LISTEN"]
     assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
 
-    assert offline.command("stack", "up").stdout.startswith("already running")
+    assert call(offline, "stack", "up").stdout.startswith("already running")
     assert servers_of(stack) == running
-    variables = dict(line.split("=") for line in offline.command("stack", "env").stdout.splitlines())
+    variables = dict(line.split("=") for line in call(offline, "stack", "env").stdout.splitlines())
     assert set(variables) == {"KAFKA_BOOTSTRAP_SERVERS", "NEO4J_URI", "NEO4J_USERNAME", "NEO4J_PASSWORD"}
     assert stack.folder.stat().st_mode & 0o077 == 0
 
-    offline.command("stack", "down")
+    call(offline, "stack", "down")
     assert servers_of(stack) == []
     assert "producer articles: 0 read" in offline.command("run", "--once").stdout
-    assert offline.command("query", "MATCH (a:Article) RETURN a.title").stdout.split("\n")[1] == "Title 1"
+    assert call(offline, "query", "MATCH (a:Article) RETURN a.title").stdout.split("\n")[1] == "Title 1"
 
 
 @pytest.mark.servers
@@ -63,7 +64,7 @@ def test_a_download_is_kept_only_if_it_matches_its_checksum(tmp_path, monkeypatc
     monkeypatch.setattr(jars.folders, "cache", lambda: Path(os.environ["GRAPHFEED_HOME"]))
     good, bad = (jars.Jar("a.jar", 7, hashlib.sha256(content).hexdigest()) for content in (b"content", b"other"))
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as mirror:
-        threading.Thread(target=mirror.serve_forever, daemon=True).start()
+        threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("GRAPHFEED_MAVEN_URL", f"http://127.0.0.1:{mirror.server_port}")
         jars.download("test", [good])
         with pytest.raises(GraphfeedError, match="pinned SHA-256"):

@@ -7,10 +7,11 @@ import httpx
 import pytest
 
 from graphfeed.kafka.cluster import Cluster
+from tests.cli.in_process import call
 from tests.support import ARTICLES, article, wait_for
 
 COUNT = "MATCH (a:Article) RETURN count(a)"
-CODED = "map: {articles: {node: Article, python: 'code_of_site:map_article', access: {users: readers}}}"
+PYTHON_CONSUMER = "map: {articles: {node: Article, python: 'code_of_site:map_article', access: {users: readers}}}"
 MAPPING = """
     import pathlib, re, sys, time
 
@@ -26,7 +27,7 @@ BACKTRACK = "re.match('(a+)+$', 'a' * 64 + 'b')"
 
 
 def status_of(site, side, name):
-    found = json.loads(site.command("status", "--json").stdout)
+    found = json.loads(call(site, "status", "--json").stdout)
     return next(each for each in found[side] if each["name"] == name)
 
 
@@ -44,7 +45,7 @@ def start_with_probes(site):
 def broken_mapping(site, statement):
     site.write("code_of_site.py", MAPPING.format(statement=statement))
     site.write("broken", "")
-    site.news(consumer=CODED).records([article(1, title="odd"), article(2)])
+    site.news(consumer=PYTHON_CONSUMER).records([article(1, title="odd"), article(2)])
 
 
 def test_a_flood_in_one_producer_stops_no_other_job_and_ends_with_its_cause(site):
@@ -74,7 +75,7 @@ def test_a_consumer_that_cannot_start_stops_no_other_job_and_is_shown(site, monk
     wait_for(lambda: probe("/healthz") == "consumer other\n")
     site.records([article(1), article(2)])
     wait_for(lambda: probe("/readyz") == "consumer other\n" and site.column(COUNT) == [2])
-    assert re.search("consumer other: .*CURIOSITY_ENDPOINT", site.command("status", status=1).stdout)
+    assert re.search("consumer other: .*CURIOSITY_ENDPOINT", call(site, "status", status=1).stdout)
     run.terminate()
     assert run.wait(60) in (1, 2)
 
@@ -107,16 +108,18 @@ def test_sigterm_stops_a_consumer_whose_mapping_hangs(site, statement):
     assert run.wait(15) == 0
 
 
-@pytest.mark.parametrize("statement", ["sys.exit('hush ' + record['id'])", "raise KeyError('hush 1\\ud800' * 2**21)"])
+@pytest.mark.parametrize(
+    "statement", ["sys.exit('private ' + record['id'])", "raise KeyError('private 1\\ud800' * 2**21)"]
+)
 def test_what_a_mapping_raises_is_in_its_dead_letter_and_in_no_log(site, statement):
     broken_mapping(site, statement)
     done = site.command("run", "--once", status=3)
 
     assert site.column(COUNT) == [1]
     assert "code_of_site.py:8" in done.stderr
-    assert "hush" not in done.stderr + done.stdout
-    (letter,) = site.letters()
-    assert "hush 1" in letter.reason
+    assert "private" not in done.stderr + done.stdout
+    (dead_letter,) = site.letters()
+    assert "private 1" in dead_letter.reason
 
 
 def test_a_source_that_calls_exit_does_not_pass_for_success(site):
@@ -130,7 +133,7 @@ def test_a_server_error_that_always_repeats_ends_the_run_and_is_shown(site):
     always_failing = """
         import neo4j
         from graphfeed.util import retry
-        retry.SERVER_ERROR_SECONDS = 1
+        retry.SERVER_ERROR_SECONDS = 0.5
         def run(*arguments, **parameters):
             raise neo4j.exceptions.Neo4jError._hydrate_neo4j(code="Neo.DatabaseError.General.UnknownError")
         neo4j.Transaction.run = run
@@ -141,13 +144,14 @@ def test_a_server_error_that_always_repeats_ends_the_run_and_is_shown(site):
     assert "UnknownError" in status_of(site, "consumers", "news")["last_error"]
 
 
-def test_an_outage_is_waited_out_past_that_limit_and_is_shown_meanwhile(site):
+def test_an_outage_is_retried_past_the_limit_for_server_errors_and_is_shown_meanwhile(site):
     site.news().produce([article(1)])
     site.write("down", "")
     failing_for_a_while = """
         import neo4j, os
         from graphfeed.util import retry
-        retry.SERVER_ERROR_SECONDS = 1
+        retry.SERVER_ERROR_SECONDS = 0.5
+        retry.REPORT_AFTER_SECONDS = 1
         real = neo4j.Transaction.run
         def run(*arguments, **parameters):
             if os.path.exists("down"):
@@ -164,13 +168,14 @@ def test_an_outage_is_waited_out_past_that_limit_and_is_shown_meanwhile(site):
 
 def test_every_run_ends_with_status_3_while_a_dead_letter_of_its_jobs_is_open(site):
     site.news().load([article(1, year="never"), article(2, tags=["t" * 9000])])
-    for command in (["run", "--once"], ["produce", "--once"], ["consume", "--once"], ["replay"]):
-        site.command(*command, status=3)
+    site.command("run", "--once", status=3)
+    for command in (["produce", "--once"], ["consume", "--once"], ["replay"]):
+        call(site, *command, status=3)
 
     site.load([article(1, year="never"), article(2, 2)])
-    site.command("consume", "--once")
+    call(site, "consume", "--once")
     assert "1 dead letter is still open" in site.command("run", "--once", status=3).stderr
-    site.command("dlq", "clear")
+    call(site, "dlq", "clear")
     site.command("run", "--once")
 
 
@@ -188,12 +193,16 @@ def test_data_that_no_mapping_keeps_up_to_date_is_shown_and_gives_status_3(site)
 def test_a_replay_fails_when_its_topic_is_deleted(site):
     site.news().load([article(1)])
     deleting = """
+        from graphfeed import Project
+        from graphfeed.kafka.cluster import Cluster
         from graphfeed.consumer.readers import TopicReader
         start = TopicReader.__init__
-        def start_after_the_loss(feed, loader, starts):
-            for deleted in loader.cluster.admin.delete_topics([loader.project.topic("articles")]).values():
+        def start_after_the_loss(*arguments):
+            project = Project.load()
+            admin = Cluster(project).admin
+            for deleted in admin.delete_topics([project.topic("articles")]).values():
                 deleted.result()
-            start(feed, loader, starts)
+            start(*arguments)
         TopicReader.__init__ = start_after_the_loss
     """
     run = site.start("replay", code=deleting)
@@ -208,7 +217,7 @@ def test_a_redrive_grants_nothing_that_a_waiting_message_revokes(site):
     site.produce([article(2, 2, readers=["kim"])])
     site.sandbox.query("DROP CONSTRAINT titles")
 
-    assert "consume --once" in site.command("dlq", "redrive", status=3).stderr
+    assert "consume --once" in call(site, "dlq", "redrive", status=3).stderr
     assert site.edges("CAN_READ") == []
     site.consume()
     assert (site.edges("CAN_READ"), site.letters()) == ([("kim", "2")], [])
@@ -229,14 +238,14 @@ def test_a_consumer_goes_on_when_its_dead_letter_topic_is_lost_or_holds_junk(sit
     kafka.produce(topic, b"junk", b"consumer/news/damaged")
     kafka.produce(topic, b"junk", b"foreign")
     kafka.flush()
-    assert "cannot be read" in site.command("dlq", "list").stdout
-    assert site.command("dlq", "clear").stdout == "2 cleared\n"
+    assert "cannot be read" in call(site, "dlq", "list").stdout
+    assert call(site, "dlq", "clear").stdout == "2 cleared\n"
     assert run.poll() is None
 
 
 def test_a_cleared_record_is_loaded_once_the_definition_accepts_it(site):
     site.news().load([article(1, year="MMXXIV", readers=["kim"])])
-    site.command("dlq", "clear")
+    call(site, "dlq", "clear")
     site.news(ARTICLES.replace("year: int", "year: string")).load()
     assert site.edges("CAN_READ") == [("kim", "1")]
 
@@ -244,7 +253,7 @@ def test_a_cleared_record_is_loaded_once_the_definition_accepts_it(site):
 def test_a_redrive_does_not_accept_a_lower_version(site):
     site.news().load([article(1, 5, readers=["eve"])])
     site.load([article(1, 1, readers=["kim"])])
-    site.command("dlq", "redrive", status=3)
+    call(site, "dlq", "redrive", status=3)
     site.consume()
     assert site.edges("CAN_READ") == []
 

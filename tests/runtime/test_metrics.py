@@ -8,7 +8,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.ops.test_status import look
+from tests.cli.in_process import call
 from tests.support import article, wait_for
 
 
@@ -27,7 +27,7 @@ def test_a_run_serves_metrics_and_probes_and_logs_json(site):
         wait_for(lambda: client.get("/readyz").status_code == 200)
         assert value("graphfeed_records_total", side="producer", outcome="rejected") == 1
         assert value("graphfeed_records_read_total", side="consumer") >= 1
-        assert look(site)[1].members == 1
+        assert json.loads(call(site, "status", "--json").stdout)["consumers"][0]["members"] == 1
 
         (site.folder / "articles.jsonl").unlink()
         wait_for(lambda: client.get("/readyz").status_code == 503)
@@ -45,14 +45,15 @@ def test_a_run_serves_metrics_and_probes_and_logs_json(site):
 
 
 @pytest.mark.parametrize("command", ["run", "produce", "consume"])
-def test_a_busy_port_gives_one_message(offline, command):
+def test_a_busy_port_gives_one_message(offline, monkeypatch, command):
+    monkeypatch.setenv("GRAPHFEED_LOG_FORMAT", "json")
     offline.news().records([])
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]
-        done = offline.command(command, "--metrics", port, status=1, GRAPHFEED_LOG_FORMAT="json")
+        done = call(offline, command, "--metrics", port, status=1)
     assert f"cannot serve metrics on 127.0.0.1:{port}" in json.loads(done.stderr)["message"]
 
 
 @pytest.mark.parametrize("address", [":9464", "70000", "localhost"])
 def test_an_address_needs_a_port_and_no_empty_host(offline, address):
-    assert "expected a port" in offline.command("run", "--metrics", address, status=2).stderr
+    assert "expected a port" in call(offline, "run", "--metrics", address, status=2).stderr

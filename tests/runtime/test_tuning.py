@@ -1,4 +1,4 @@
-"""A job leaves its host's interpreter as it found it."""
+"""A job restores the interpreter's settings, since it may run inside a user's program."""
 
 import gc
 import sys

@@ -5,7 +5,8 @@ import pytest
 from graphfeed.errors import GraphfeedError, ProjectError
 from graphfeed.graph.backends.registry import connect_neo4j
 from graphfeed.kafka.cluster import Cluster
-from tests.security.failing import closed_ports, failures
+from tests.cli.in_process import call
+from tests.security.failing import closed_ports, failure, failures
 from tests.support import article
 
 
@@ -26,25 +27,26 @@ def test_neo4j_is_unreachable(site):
 
 def test_a_variable_is_missing(offline):
     offline.news().write("graphfeed.yaml", "name: site\nkafka:\n  sasl.password: ${FEEDER_PASSWORD}\n")
-    for line in failures(offline, ["run", "produce", "consume", "query"], status=2):
+    for command in ("run", "produce", "consume", "query"):
+        line = failure(call, offline, command, status=2)
         assert "graphfeed.yaml:3: the variable FEEDER_PASSWORD is not set; export it, or put it in .env" in line
 
 
 def test_no_server_is_named(offline):
-    lines = failures(offline.news(), ["produce", "consume", "query"])
+    lines = [failure(call, offline.news(), command, status=1) for command in ("produce", "consume", "query")]
     for line, name in zip(lines, ["KAFKA_BOOTSTRAP_SERVERS"] * 2 + ["NEO4J_URI"], strict=True):
         assert f"{name} is not set, and the local stack is down" in line
 
 
 @pytest.mark.parametrize("key", ["enable.auto.commit", "topic.acks", "isolation.level", "group.instance.id"])
-def test_a_setting_that_would_break_a_promise_is_refused(offline, key):
+def test_a_setting_that_would_break_a_guarantee_is_refused(offline, key):
     offline.write("graphfeed.yaml", f"name: site\nkafka:\n  linger.ms: 5\n  {key}: 1\n")
     with pytest.raises(ProjectError, match=f"graphfeed.yaml:4: graphfeed sets `{key}` itself, because"):
         _ = offline.project
 
 
 def test_a_setting_that_the_client_lacks_is_named(site):
-    site.write("graphfeed.yaml", "name: site\nkafka: {sasl.pasword: hush}\n")
+    site.write("graphfeed.yaml", "name: site\nkafka: {sasl.pasword: s3cr3t}\n")
     with pytest.raises(ProjectError, match=r'No such configuration property: "sasl\.pasword"; check'):
         Cluster(site.project)
 
@@ -64,7 +66,7 @@ def test_what_secures_named_servers_is_not_sent_to_the_local_ones(site, graphfee
     [(Cluster, "KAFKA_BOOTSTRAP_SERVERS", ""), (connect_neo4j, "NEO4J_URI", "neo4j://")],
 )
 def test_credentials_in_an_address_are_refused_and_not_shown(offline, monkeypatch, connect, name, start):
-    monkeypatch.setenv(name, f"{start}feeder:hush@127.0.0.1:{closed_ports(1)[0]}")
+    monkeypatch.setenv(name, f"{start}feeder:s3cr3t@127.0.0.1:{closed_ports(1)[0]}")
     with pytest.raises(GraphfeedError, match=f"{name} cannot hold credentials; put them in") as raised:
         connect(offline.project)
-    assert "hush" not in str(raised.value)
+    assert "s3cr3t" not in str(raised.value)

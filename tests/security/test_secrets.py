@@ -55,10 +55,8 @@ def test_no_secret_is_shown_or_stored(site, bench, monkeypatch):
         site.command("dlq", "list", "--json"),
         site.command("status", "--json"),
     ]
-    assert (sum("403" in line and "error" in line for line in done[0].stderr.splitlines()), len(site.letters())) == (
-        3,
-        3,
-    )
+    assert sum("403" in line and "error" in line for line in done[0].stderr.splitlines()) == 3
+    assert len(site.letters()) == 3
     assert "the schema registry refused the login" in done[1].stderr
     assert "403" in done[3].stdout
     assert f"token-{SECRET}" in repr(api.asked)

@@ -42,10 +42,8 @@ def secured(tmp_path_factory):
     issued, ports = authority.issue_cert("127.0.0.1"), closed_ports(3)
     key = pem.load_pem_private_key(issued.private_key_pem.bytes(), None)
     private = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption()).decode()
-    public, module = (
-        issued.cert_chain_pems[0].bytes().decode(),
-        "org.apache.kafka.common.security.plain.PlainLoginModule",
-    )
+    public = issued.cert_chain_pems[0].bytes().decode()
+    module = "org.apache.kafka.common.security.plain.PlainLoginModule"
     for name, text in {
         "ca.pem": authority.cert_pem.bytes().decode(),
         "kafka/server.pem": private + public,
@@ -150,11 +148,11 @@ def test_a_direct_connection_trusts_the_same_authority(site, secured, monkeypatc
 
 
 def test_a_wrong_sasl_password(site):
-    for line in failures(site, ["run", "produce", "consume"], KAFKA_SASL_PASSWORD="wrong-hush"):
+    for line in failures(site, ["run", "produce", "consume"], KAFKA_SASL_PASSWORD="wrong-s3cr3t"):
         assert "refused the login; check KAFKA_SASL_MECHANISM" in line
 
 
 def test_a_wrong_neo4j_password(site):
     """This comes last: Neo4j locks a user out for a while after a few failures."""
-    for line in failures(site, ["run", "consume", "query"], NEO4J_PASSWORD="wrong-hush"):
+    for line in failures(site, ["run", "consume", "query"], NEO4J_PASSWORD="wrong-s3cr3t"):
         assert "Neo4j refused the login; check NEO4J_USERNAME and NEO4J_PASSWORD" in line

@@ -1,11 +1,14 @@
-"""demo."""
-
 from argparse import Namespace
-from functools import partial
 
+from graphfeed.cli.common import Commands, add_command
 from graphfeed.cli.display import table
-from graphfeed.demo.story import tell
 
 
-def demo(arguments: Namespace) -> None:
-    tell(arguments.folder, partial(print, flush=True), table)
+def add(commands: Commands) -> None:
+    add_command(commands, "demo", run, "run the news example end to end")
+
+
+def run(arguments: Namespace) -> None:
+    from graphfeed.demo.story import run_demo
+
+    run_demo(arguments.folder, table)

@@ -1,52 +1,47 @@
-"""Results on standard output."""
+"""Prints results on standard output."""
 
 import json
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
-
-from graphfeed.cli.logs import printable
-from graphfeed.util.tally import OUTCOMES, Tally
 
 _MEASURED_ROWS = 200
 _WIDEST_PADDING = 60
-_UNREAD = {"deleted": "absent", "rejected": "unknown"}
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Aligned columns, streamed: the first rows set the widths, and no value is cut."""
-    texts = ([_cell(value) for value in row] for row in rows)
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], null: str = "null") -> None:
+    """Print aligned columns. Only the first rows set the widths, so that a long result streams. No value is cut."""
+    texts = ([null if value is None else _cell(value) for value in row] for row in rows)
     first = [[_cell(name) for name in header], *islice(texts, _MEASURED_ROWS)]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*first, strict=True)]
-    for some in (first, texts):
-        for row in some:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
+    for row in chain(first, texts):
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def json_lines(rows: Iterable[Any]) -> None:
     for row in rows:
-        print(json.dumps(row, default=_plain))
+        print(json.dumps(row, default=_as_text))
 
 
-def summary(name: str, tally: Tally, seconds: float) -> str:
-    counts = tally.counts
-    parts = [f"{counts['read']:,} read"]
-    for outcome in OUTCOMES:
-        if counts[outcome]:
-            unread = counts[_UNREAD[outcome]] if outcome in _UNREAD else 0
-            parts.append(f"{counts[outcome]:,} {outcome}" + (f" ({unread:,} not listed)" if unread else ""))
-    return f"{name}: {', '.join(parts)} in {seconds:.1f} s ({counts['read'] / max(seconds, 0.001):,.0f} records/s)"
+def printable(text: str) -> str:
+    """Escape control characters, so that text from a record cannot send commands to the terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
-def _plain(value: Any) -> str:
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _as_text(value: Any) -> str:
+    """The Neo4j driver's dates and times have `iso_format`."""
     return str(value.iso_format()) if hasattr(value, "iso_format") else str(value)
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return printable(value)
-    return (
-        _plain(value)
-        if hasattr(value, "iso_format")
-        else printable(json.dumps(value, default=_plain, ensure_ascii=False))
-    )
+    if isinstance(value, str) or hasattr(value, "iso_format"):
+        return printable(_as_text(value))
+    return printable(json.dumps(value, default=_as_text, ensure_ascii=False))

@@ -1,62 +1,76 @@
-"""dlq list, redrive and clear."""
-
 import logging
 from argparse import Namespace
 from collections import Counter
+from typing import TYPE_CHECKING
 
-import msgspec
-
+from graphfeed.cli.common import REJECTED, Commands, add_command, add_flag, add_group, load_project
 from graphfeed.cli.display import json_lines, table
-from graphfeed.cli.project import sides
-from graphfeed.cli.work import REJECTED
-from graphfeed.config.project import Project
-from graphfeed.dlq.letters import DeadLetter, post
 from graphfeed.errors import GraphfeedError
-from graphfeed.kafka.cluster import Cluster
-from graphfeed.ops import dead_letters
+
+if TYPE_CHECKING:
+    from graphfeed.dlq.letters import DeadLetter
+    from graphfeed.kafka.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
 
-def _open(arguments: Namespace) -> tuple[Cluster, dict[str, DeadLetter]]:
-    project = Project.load(arguments.folder)
-    chosen = sides(project, arguments.names)
-    cluster = Cluster(project)
-    return cluster, dead_letters.open_letters(cluster, *chosen)
+def add(commands: Commands) -> None:
+    dlq = add_group(commands, "dlq", "rejected records")
+    parser = add_command(dlq, "list", run_list, "show rejected records", "NAME")
+    add_flag(parser, "--json", "print JSON Lines, with values")
+    add_command(dlq, "redrive", run_redrive, "try rejected records again", "NAME")
+    add_command(dlq, "clear", run_clear, "discard rejected records", "NAME")
 
 
-def show(arguments: Namespace) -> None:
-    found = _open(arguments)[1].values()
+def run_list(arguments: Namespace) -> None:
+    import msgspec
+
+    dead_letters = _read_open(arguments)[1].values()
     if arguments.json:
-        json_lines(map(msgspec.to_builtins, found))
-    elif found:
-        rows = ((f"{each.side} {each.name}", each.key or "-", each.place, each.reason) for each in found)
+        json_lines(map(msgspec.to_builtins, dead_letters))
+    elif dead_letters:
+        rows = ((f"{each.side} {each.name}", each.key or "-", each.place, each.reason) for each in dead_letters)
         table(["rejected by", "key", "place", "reason"], rows)
     else:
         log.info("no dead letters")
 
 
-def redrive(arguments: Namespace) -> int:
-    cluster, found = _open(arguments)
-    before = Counter((letter.side, letter.name) for letter in found.values())
-    failed = 0
+def run_redrive(arguments: Namespace) -> int:
+    from graphfeed.ops.dead_letters import redrive
+
+    cluster, dead_letters = _read_open(arguments)
+    before = Counter((each.side, each.name) for each in dead_letters.values())
+    status = 0
     for side, name in before:
         try:
-            dead_letters.redrive(cluster.project, side, name)
+            redrive(cluster.project, side, name)
         except GraphfeedError as error:
             log.error("%s", error, extra={"job": f"{side} {name}"})
-            failed = max(failed, error.exit_status)
-    after = Counter((letter.side, letter.name) for letter in _open(arguments)[1].values())
+            status = max(status, error.exit_status)
+    after = Counter((each.side, each.name) for each in _read_open(arguments)[1].values())
     for (side, name), count in before.items():
         print(f"{side} {name}: {max(count - after[side, name], 0):,} settled, {after[side, name]:,} still rejected")
     if not before:
         log.info("no dead letters")
-    return failed or (REJECTED if after else 0)
+    return status or (REJECTED if after else 0)
 
 
-def clear(arguments: Namespace) -> None:
-    cluster, found = _open(arguments)
-    post(cluster, [(id, None) for id in found])
-    print(f"{len(found):,} cleared")
-    if found:
+def run_clear(arguments: Namespace) -> None:
+    from graphfeed.dlq.letters import post
+
+    cluster, dead_letters = _read_open(arguments)
+    post(cluster, [(id, None) for id in dead_letters])
+    print(f"{len(dead_letters):,} cleared")
+    if dead_letters:
         log.warning("these records stay out of the graph, or keep their last good values and have no readers")
+
+
+def _read_open(arguments: Namespace) -> "tuple[Cluster, dict[str, DeadLetter]]":
+    """The cluster, and the open dead letters of the named producers and consumers, by id."""
+    from graphfeed.kafka.cluster import Cluster
+    from graphfeed.ops.dead_letters import open_letters
+
+    project = load_project(arguments)
+    producers, consumers = project.select(arguments.names)
+    cluster = Cluster(project)
+    return cluster, open_letters(cluster, producers, consumers)

@@ -1,17 +1,28 @@
-"""export."""
-
 import logging
 from argparse import Namespace
 from contextlib import closing
+from pathlib import Path
 
-from graphfeed.config.project import Project
+from graphfeed.cli.common import Commands, add_command, load_project
 from graphfeed.errors import ProjectError
-from graphfeed.graph.backends.registry import connect_neo4j
 
 log = logging.getLogger(__name__)
 
 
-def export(arguments: Namespace) -> None:
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "export", run, "write a label, the catalogue or an OSI model to files")
+    parser.add_argument("what", metavar="LABEL|catalog|osi")
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="with osi: the model's name")
+    parser.add_argument("-o", "--output", type=Path, help="a file, or a folder for catalog; default: standard output")
+    parser.add_argument("--format", choices=["csv", "jsonl"], help="of a label; default: the file's suffix, or csv")
+
+
+def run(arguments: Namespace) -> None:
+    from graphfeed.catalog.folder_export import export_folder
+    from graphfeed.catalog.osi_export import export_model
+    from graphfeed.graph.backends.registry import connect_neo4j
+    from graphfeed.ops.export.labels import export_label
+
     what, output = arguments.what, arguments.output
     if (what == "osi") != (arguments.model is not None):
         raise ProjectError("`export osi` needs a model's name, and nothing else takes one: graphfeed export osi NAME")
@@ -19,19 +30,13 @@ def export(arguments: Namespace) -> None:
         raise ProjectError(f"`export {what}` has one format; leave out --format")
     if what == "catalog" and output is None:
         raise ProjectError("a catalogue is 14 files; name their folder with --output")
-    project = Project.load(arguments.folder)
+    project = load_project(arguments)
     with closing(connect_neo4j(project)) as connection:
         if what == "catalog":
-            from graphfeed.catalog.folder_export import export_folder
-
             count, unit = export_folder(connection, output), "rows"
         elif what == "osi":
-            from graphfeed.catalog.osi_export import export_model
-
             count, unit = export_model(connection, arguments.model, output), "datasets"
         else:
-            from graphfeed.ops.export.labels import export_label
-
             by_suffix = "jsonl" if output and output.suffix.lower() in (".jsonl", ".ndjson") else "csv"
             count, unit = export_label(project, connection, what, arguments.format or by_suffix, output), "nodes"
     log.info("exported %s %s to %s", f"{count:,}", unit, output or "standard output")

@@ -1,26 +1,38 @@
-"""init, editor and completion."""
-
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from graphfeed.cli.display import table
-from graphfeed.cli.logs import printable
-from graphfeed.config import editor_schemas
-from graphfeed.config.base import ConfigError
-from graphfeed.config.project import Project
-from graphfeed.config.settings import check_name
-from graphfeed.connectors.ready_made import connector_files, needed_variables
+from graphfeed.cli.common import Commands, add_command
+from graphfeed.cli.display import printable, table
 from graphfeed.errors import ProjectError
-from graphfeed.ops.init.scaffold import add_files, project_in
 
 if TYPE_CHECKING:
+    from graphfeed.config.project import Project
     from graphfeed.ops.init.draft import Draft
 
 _SAMPLE_OPTIONS = ("name", "records", "key", "token", "header", "encoding", "dtd")
 
 
-def init(arguments: Namespace) -> None:
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "init", run, "write a project, or add to one, from a sample")
+    either: Any = parser.add_mutually_exclusive_group(required=True)
+    either.add_argument("source", nargs="?", metavar="FILE_OR_URL", help="XML, JSON, JSON Lines, CSV or YAML")
+    connector = either.add_argument("--from", dest="connector", metavar="NAME", help="copy a ready-made connector")
+    connector.completer = _complete_connectors
+    parser.add_argument("--name", help="of the producer and the consumer")
+    parser.add_argument("--records", metavar="PATH", help="where the records are in the sample")
+    parser.add_argument("--key", action="append", metavar="FIELD", help="what identifies a record; may be repeated")
+    parser.add_argument("--token", metavar="VARIABLE", help="the variable that holds the API's bearer token")
+    parser.add_argument("--header", metavar="NAME", help="send the token in this header instead")
+    parser.add_argument("--encoding", metavar="NAME", help="such as cp1251")
+    parser.add_argument("--dtd", type=Path, metavar="FILE", help="defines the XML's entities")
+
+
+def run(arguments: Namespace) -> None:
+    from graphfeed.config.base import ConfigError
+    from graphfeed.connectors.ready_made import connector_files, needed_variables
+    from graphfeed.ops.init.scaffold import add_files, project_in
+
     guesses: list[tuple[str, str]] = []
     try:
         project = project_in(arguments.folder)
@@ -30,13 +42,13 @@ def init(arguments: Namespace) -> None:
             files = connector_files(arguments.connector)
             variables = dict.fromkeys(needed_variables(files), "")
         else:
-            drafted = _from_sample(arguments, project)
+            drafted = _draft_from_sample(arguments, project)
             files, variables, guesses = drafted.files, drafted.variables, drafted.guesses
         written = add_files(arguments.folder, files)
     except OSError as error:
         raise ProjectError(f"{error.filename}: {error.strerror}; check the path and its permissions") from None
-    except ConfigError as mistake:
-        raise ProjectError(str(mistake)) from None
+    except ConfigError as error:
+        raise ProjectError(str(error)) from None
     if guesses:
         table(["guessed", ""], guesses)
         print()
@@ -49,25 +61,19 @@ def init(arguments: Namespace) -> None:
     print(f"Next: `{command} preview`, then `{command} run --once`.")
 
 
-def _from_sample(arguments: Namespace, project: Project) -> "Draft":
+def _draft_from_sample(arguments: Namespace, project: "Project") -> "Draft":
+    from graphfeed.config.settings import check_name
     from graphfeed.ops.init.draft import Wishes, draft
 
     if arguments.header and not arguments.token:
         raise ProjectError("--header names where the token goes; add --token")
-    wishes = Wishes(arguments.records, arguments.dtd, arguments.encoding, arguments.name and check_name(arguments.name))
-    wishes.key, wishes.token, wishes.header = arguments.key or [], arguments.token, arguments.header
-    return draft(arguments.source, project, wishes)
+    name = check_name(arguments.name) if arguments.name else None
+    options = Wishes(arguments.records, arguments.dtd, arguments.encoding, name)
+    options.key, options.token, options.header = arguments.key or [], arguments.token, arguments.header
+    return draft(arguments.source, project, options)
 
 
-def editor(arguments: Namespace) -> None:
-    folder = Project.load(arguments.folder).folder
-    (folder / editor_schemas.FOLDER).mkdir(exist_ok=True)
-    for file, text in editor_schemas.schema_files().items():
-        (folder / file).write_text(text, encoding="utf-8")
-        print(file)
+def _complete_connectors(**_: Any) -> list[str]:
+    from graphfeed.connectors.ready_made import ready_made
 
-
-def completion(arguments: Namespace) -> None:
-    from argcomplete.shell_integration import shellcode
-
-    print(shellcode(["graphfeed"], shell=arguments.shell))
+    return list(ready_made().consumers)

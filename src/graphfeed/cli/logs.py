@@ -5,14 +5,11 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-
-def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+from graphfeed.cli.display import printable
 
 
 class _Handler(logging.Handler):
-    """Looks standard error up for each line, since a progress bar replaces it while it shows."""
+    """Looks `sys.stderr` up for each line, because the progress display replaces it while it is shown."""
 
     def __init__(self, as_json: bool) -> None:
         super().__init__()
@@ -24,7 +21,8 @@ class _Handler(logging.Handler):
             time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
             line = json.dumps({"time": time, "level": record.levelname.lower(), "job": job, "message": message})
         else:
-            line = "\n".join(map(printable, (f"{job}: {message}" if job else message).split("\n")))
+            text = f"{job}: {message}" if job else message
+            line = "\n".join(map(printable, text.split("\n")))
         print(line, file=sys.stderr, flush=True)
 
 

@@ -1,51 +1,72 @@
 # PYTHON_ARGCOMPLETE_OK
-"""The `graphfeed` command. Each command's module is imported only when it runs, which keeps start-up short."""
+"""The `graphfeed` command: parses the arguments, runs a command, and turns its errors into an exit status."""
 
+import argparse
 import atexit
 import gc
 import logging
 import os
 import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from graphfeed.cli import logs
-from graphfeed.cli.arguments import build_parser
-from graphfeed.errors import GraphfeedError
-from graphfeed.runtime.tuning import preload
+from graphfeed.cli.common import add_global_options
+from graphfeed.errors import Crash, GraphfeedError
 
 log = logging.getLogger("graphfeed")
 
+_COMMANDS = (
+    *("demo", "init", "preview", "check", "schema", "editor", "completion"),  # Set a project up.
+    *("run", "produce", "consume", "replay"),  # Move records.
+    *("query", "search", "export"),  # Read the graph.
+    *("status", "verify", "trace", "prune", "dlq", "stack"),  # Operate a running project.
+)
+
 
 def main(argv: list[str] | None = None) -> int:
-    # Imports make many objects and no garbage.
     gc.set_threshold(100_000)
-    # Nor is there any use in collecting them just before the process ends.
     atexit.register(gc.freeze)
-    # NumPy would start a thread for each core in every process, and each spins while the imports go on.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    parser = build_parser()
-    if "_ARGCOMPLETE" in os.environ:
-        import argcomplete
-
-        argcomplete.autocomplete(parser)
-    arguments = parser.parse_args(argv)
+    arguments = _parse(argv)
     logs.configure(arguments.log_format)
-    module, function = f"graphfeed.cli.{arguments.handler}".split(":")
     try:
-        preload([module])
-        status: int | None = getattr(sys.modules[module], function)(arguments)
+        status: int | None = arguments.run(arguments)
         sys.stdout.flush()
+        return status or 0
     except GraphfeedError as error:
         log.error("%s", error)
         return error.exit_status
     except KeyboardInterrupt:
         log.error("interrupted")
-        return 1
     except BrokenPipeError:
+        # The reader, such as `head`, has gone. Python flushes standard output at exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except (Exception, SystemExit) as error:
-        from graphfeed.runtime.crash import Crash
-
         log.error("%s", Crash.of(error))
-        return 1
-    return status or 0
+    return 1
+
+
+def _parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "graphfeed",
+        description="Keeps a graph in step with REST APIs and XML, through Kafka.",
+        epilog="Exit status: 0 done; 1 failed; 2 wrong usage or project files; 3 done, but records were rejected.",
+    )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version")
+    add_global_options(parser, Path(), os.environ.get("GRAPHFEED_LOG_FORMAT", "text"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in _COMMANDS:
+        import_module(f"graphfeed.cli.{name}").add(commands)
+    if "_ARGCOMPLETE" in os.environ:
+        import_module("argcomplete").autocomplete(parser)
+    return parser.parse_args(argv)
+
+
+class _ShowVersion(argparse.Action):
+    """Unlike argparse's own action, this looks the version up only when asked, because that is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print("graphfeed", import_module("importlib.metadata").version("graphfeed"))
+        parser.exit()

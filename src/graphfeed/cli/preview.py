@@ -1,71 +1,86 @@
-"""preview."""
-
 from argparse import Namespace
-from typing import Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from graphfeed.cli.display import json_lines, table
-from graphfeed.config.project import Project
+from graphfeed.cli.common import REJECTED, Commands, add_command, add_flag, load_project, positive
+from graphfeed.cli.display import json_lines, shorten, table
 from graphfeed.errors import ProjectError
-from graphfeed.ops.preview.page import write_page
-from graphfeed.ops.preview.preview_graph import PreviewGraph, preview_graph
+
+if TYPE_CHECKING:
+    from graphfeed.ops.preview.preview_graph import PreviewGraph
 
 _SHOWN_RECORDS = 3
-_SHOWN_SIGNS = 100
+_SHOWN_CHARACTERS = 100
 
 
-def preview(arguments: Namespace) -> int:
-    project = Project.load(arguments.folder)
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "preview", run, "show what the first records would make", "CONSUMER")
+    parser.add_argument("--limit", type=positive, default=20, metavar="N", help="records per producer; default: 20")
+    parser.add_argument("--html", type=Path, nargs="?", const=Path("preview.html"), metavar="FILE", help="draw them")
+    add_flag(parser, "--json", "print every record, node, edge and reject as JSON Lines")
+
+
+def run(arguments: Namespace) -> int:
+    from graphfeed.ops.preview.page import write_page
+    from graphfeed.ops.preview.preview_graph import preview_graph
+
+    project = load_project(arguments)
     if arguments.html and str(arguments.html) in project.consumers:
         raise ProjectError(f"--html takes a file; to draw that consumer, write `preview {arguments.html} --html`")
-    found = preview_graph(project, project.consumer_names(arguments.names), arguments.limit)
+    graph = preview_graph(project, project.consumer_names(arguments.names), arguments.limit)
     if arguments.json:
-        json_lines(_entries(found))
+        json_lines(_json_rows(graph))
     else:
-        _show(found)
+        _show(graph)
     if arguments.html:
-        write_page(found, arguments.html)
+        write_page(graph, arguments.html)
         if not arguments.json:
             print(f"\nOpen {arguments.html} to see the graph.")
-    return 3 if found.rejects else 0
+    return REJECTED if graph.rejects else 0
 
 
-def _show(found: PreviewGraph) -> None:
-    for producer, records in found.records.items():
+def _show(graph: "PreviewGraph") -> None:
+    for producer, records in graph.records.items():
         for number, record in enumerate(records[:_SHOWN_RECORDS], 1):
             table([producer, f"record {number} of {len(records)}"], [(name, _brief(record[name])) for name in record])
             print()
-        if empty := [name for name in next(iter(records), ()) if all(each[name] in (None, []) for each in records)]:
+        fields = records[0] if records else {}
+        if empty := [name for name in fields if all(record[name] in (None, []) for record in records)]:
             print(f"Empty in all {len(records)} records of {producer}, so check the path of: {', '.join(empty)}\n")
-    examples = {kind.label: properties for (kind, _), properties in reversed(found.nodes.items())}
-    labels = [(label, count, _brief(examples[label])) for label, count in found.labels().items()]
-    table(["label", "nodes", "first"], labels)
+    first = {node_type.label: properties for (node_type, _), properties in reversed(graph.nodes.items())}
+    table(["label", "nodes", "first"], [(label, n, _brief(first[label])) for label, n in graph.labels().items()])
     print()
-    table(["from", "edge", "to", "edges"], [(*pattern, count) for pattern, count in found.patterns().items()])
+    table(["from", "edge", "to", "edges"], [(*pattern, count) for pattern, count in graph.patterns().items()])
     print()
-    if found.rejects:
-        table(["rejected", "reason"], found.rejects)
+    if graph.rejects:
+        table(["rejected", "reason"], graph.rejects)
     else:
         print("None of these records is rejected.")
 
 
 def _brief(value: Any) -> str:
-    text = _plain(value)
-    return text if len(text) <= _SHOWN_SIGNS else f"{text[:_SHOWN_SIGNS]}…"
+    return shorten(_without_quotes(value), _SHOWN_CHARACTERS)
 
 
-def _plain(value: Any) -> str:
+def _without_quotes(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{name}: {_plain(item)}" for name, item in value.items()) + "}"
+        return "{" + ", ".join(f"{name}: {_without_quotes(item)}" for name, item in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_plain, value))}]"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        return f"[{', '.join(map(_without_quotes, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "null" if value is None else str(value)
 
 
-def _entries(found: PreviewGraph) -> list[dict[str, Any]]:
-    ids = {node: index for index, node in enumerate(found.nodes)}
-    return [
-        *({"producer": name, "record": record} for name, records in found.records.items() for record in records),
-        *({"node": ids[node], "label": node[0].label, "properties": values} for node, values in found.nodes.items()),
-        *({"edge": kind, "from": ids[a], "to": ids[b], "properties": values} for a, kind, b, values in found.edges),
-        *({"rejected": place, "reason": reason} for place, reason in found.rejects),
-    ]
+def _json_rows(graph: "PreviewGraph") -> Iterator[dict[str, Any]]:
+    ids = {node: index for index, node in enumerate(graph.nodes)}
+    for producer, records in graph.records.items():
+        for record in records:
+            yield {"producer": producer, "record": record}
+    for node, properties in graph.nodes.items():
+        yield {"node": ids[node], "label": node[0].label, "properties": properties}
+    for source, edge_type, target, properties in graph.edges:
+        yield {"edge": edge_type, "from": ids[source], "to": ids[target], "properties": properties}
+    for place, reason in graph.rejects:
+        yield {"rejected": place, "reason": reason}

@@ -1,22 +1,26 @@
-"""prune."""
-
 import sys
 from argparse import Namespace
 
-from graphfeed.cli.display import table
-from graphfeed.config.project import Project
+from graphfeed.cli.common import Commands, add_command, add_flag, load_project
+from graphfeed.cli.display import plural, table
 from graphfeed.errors import ProjectError
-from graphfeed.ops.prune import find_leftovers
-from graphfeed.ops.prune import prune as remove
 
 
-def prune(arguments: Namespace) -> None:
-    project = Project.load(arguments.folder)
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "prune", run, "remove the records of former producers and consumers")
+    parser.add_argument("--project", metavar="NAME", help="remove those of this former name of the project instead")
+    add_flag(parser, "--yes", "remove them without asking")
+
+
+def run(arguments: Namespace) -> None:
+    from graphfeed.ops.prune import find_leftovers, prune
+
+    project = load_project(arguments)
     leftovers = find_leftovers(project, arguments.project)
     if not leftovers:
         print("nothing to prune under this project's name; for a former name, add --project NAME")
         return
-    rows: list[tuple[object, ...]] = []
+    rows = []
     for leftover in leftovers:
         for record_type, count in leftover.records.items():
             rows.append((leftover.group, record_type.producer, record_type.node_type.label.strip("-"), count))
@@ -25,15 +29,12 @@ def prune(arguments: Namespace) -> None:
     table(["consumer", "producer", "label", "records"], rows)
     if not arguments.yes and not _confirmed():
         raise ProjectError("nothing was removed; add --yes to remove what is listed from the graph")
-    remove(project, leftovers)
-    count = sum(sum(leftover.records.values()) for leftover in leftovers)
-    print(f"removed {count:,} {'record' if count == 1 else 'records'} from the graph")
+    prune(project, leftovers)
+    print(f"removed {plural(sum(count for *_, count in rows), 'record')} from the graph")
 
 
 def _confirmed() -> bool:
-    if not sys.stdin.isatty():
-        return False
     try:
-        return input("Remove these from the graph? [y/N] ").strip().lower() in ("y", "yes")
+        return sys.stdin.isatty() and input("Remove these from the graph? [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
         return False

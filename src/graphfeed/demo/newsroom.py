@@ -36,15 +36,14 @@ def article(number: int, updated: datetime) -> dict[str, Any]:
 
 
 def write_archive(file: Path) -> None:
-    """Older articles, some of which the API has in a newer version."""
+    """Write older articles, some of which the API has in a newer version."""
     archive = E.archive()
     for number in ARCHIVED:
         old = article(number, _START + timedelta(hours=number))
         texts = [E(name, old[name]) for name in ("title", "published", "updated", "team")]
         lists = [E(f"{name}s", *(E(name, value) for value in old[f"{name}s"])) for name in ("tag", "reader")]
-        archive.append(
-            E.article(*texts, E.author(old["author"]["name"], login=old["author"]["login"]), *lists, id=old["id"])
-        )
+        author = E.author(old["author"]["name"], login=old["author"]["login"])
+        archive.append(E.article(*texts, author, *lists, id=old["id"]))
     file.write_bytes(etree.tostring(archive, pretty_print=True))
 
 
@@ -63,19 +62,18 @@ class Newsroom(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def edit(self, number: int, **changes: Any) -> dict[str, Any]:
+    def edit(self, number: int, **changes: Any) -> None:
         self.articles[number] = self.articles[number] | changes | {"updated": datetime.now(UTC).isoformat()}
-        return self.articles[number]
 
     def page(self, query: dict[str, str]) -> dict[str, Any]:
         since = datetime.fromisoformat(query["since"]) if "since" in query else _START
         after, size = query.get("after", ""), min(int(query.get("limit", 100)), 200)
         items = [each for each in self.articles.values() if each["id"] > after]
         items = [each for each in items if datetime.fromisoformat(each["updated"]) >= since]
-        more = (
-            f"{self.url}/api/articles?{urlencode(query | {'after': items[size - 1]['id']})}" if items[size:] else None
-        )
-        return {"items": items[:size], "next": more}
+        next_url = None
+        if len(items) > size:
+            next_url = f"{self.url}/api/articles?{urlencode(query | {'after': items[size - 1]['id']})}"
+        return {"items": items[:size], "next": next_url}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -93,4 +91,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, *_: Any) -> None:
-        """The demo's own lines are the story."""
+        """Keep requests out of the demo's output."""

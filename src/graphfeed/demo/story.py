@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,52 +26,40 @@ from graphfeed.util.tally import Tally
 
 _NAME = "graphfeed-demo"
 _PAGE = "graphfeed-demo.html"
-_DRAWN = 12
-_PATIENCE_SECONDS = 120
+_DRAWN_RECORDS = 12
+_TIMEOUT_SECONDS = 120
 _ARTICLES = "MATCH (a:Article) WHERE a.id STARTS WITH 'demo-'"
-_SHAPE = f"""{_ARTICLES} MATCH (a)-[e]-()
+_ARTICLE_COUNTS = f"{_ARTICLES} RETURN count(a), count(CASE WHEN NOT (a)<-[:WROTE]-(:Author) THEN 1 END)"
+_EDGE_COUNTS = f"""{_ARTICLES} MATCH (a)-[e]-()
 RETURN labels(startNode(e))[0] AS from, type(e) AS edge, labels(endNode(e))[0] AS to, count(*) AS count
 ORDER BY edge, from"""
-_ONE = """MATCH (a:Article {id: $id}) RETURN a.title AS title, a.updated AS updated,
+_ONE_ARTICLE = """MATCH (a:Article {id: $id}) RETURN a.title AS title, a.updated AS updated,
 COLLECT { MATCH (a)-[:TAGGED]->(t) RETURN t.name ORDER BY t.name } AS tags,
 [(u:User)-[:CAN_READ]->(a) | u.login] AS readers"""
 
-Show = Callable[[list[str], list[Any]], None]
+WaitUntil = Callable[[Callable[[], bool]], None]
+_print = partial(print, flush=True)
 
 
-def tell(folder: Path, say: Callable[[str], None], show: Show) -> None:
-    """Run the demo with the variables of `folder`. It stops what it starts."""
+def run_demo(folder: Path, table: Callable[[list[str], list[Any]], None]) -> None:
+    """Run the demo with the variables of `folder`, and print with `table`. It stops the servers that it starts."""
     variables = environment(folder)
-    with ExitStack() as held:
-        held.callback(Stack(variables.get("GRAPHFEED_HOME")).down, servers.start_unnamed(["kafka", "neo4j"], variables))
-        newsroom = held.enter_context(Newsroom())
-        project = _project(Path(held.enter_context(TemporaryDirectory())), newsroom, variables)
-        graph = held.enter_context(closing(connect_neo4j(project)))
+    with ExitStack() as resources:
+        started = servers.start_unnamed(["kafka", "neo4j"], variables)
+        resources.callback(Stack(variables.get("GRAPHFEED_HOME")).down, started)
+        newsroom = resources.enter_context(Newsroom())
+        project = _write_project(Path(resources.enter_context(TemporaryDirectory())), newsroom, variables)
+        graph = resources.enter_context(closing(connect_neo4j(project)))
 
-        say(
-            f"Loading {len(LIVE)} articles from a paged API at {newsroom.url}, and {len(ARCHIVED)} from an XML archive."
-        )
-        began = time.monotonic()
-        for job in _jobs(project, once=True):
-            job.perform(project, threading.Event(), Tally())
-        articles, lacking = graph.ask(
-            f"{_ARTICLES} RETURN count(a), count(CASE WHEN NOT (a)<-[:WROTE]-(:Author) THEN 1 END)"
-        )[0]
-        if lacking or articles != len({*LIVE, *ARCHIVED}):
-            raise GraphfeedError(f"the demo loaded {articles} articles, and {lacking} of them lack an author")
-        say(
-            f"The graph holds {articles:,} articles after {time.monotonic() - began:.1f} s, and none lacks an author.\n"
-        )
-        show(["from", "edge", "to", "count"], graph.ask(_SHAPE))
-
-        with _live(project) as wait_until:
-            _change_one(newsroom, graph, wait_until, say)
-
-        write_page(preview_graph(project, ["news"], _DRAWN), folder / _PAGE)
-        say(f"\nOpen {folder / _PAGE} to see the graph of each source's first {_DRAWN} articles.")
+        _load(project, newsroom, graph)
+        table(["from", "edge", "to", "count"], graph.ask(_EDGE_COUNTS))
+        with _running(project) as wait_until:
+            _edit_an_article(newsroom, graph, wait_until)
+        write_page(preview_graph(project, ["news"], _DRAWN_RECORDS), folder / _PAGE)
+        _print(f"\nOpen {folder / _PAGE} to see the graph of each source's first {_DRAWN_RECORDS} articles.")
 
 
-def _project(folder: Path, newsroom: Newsroom, variables: dict[str, str]) -> Project:
+def _write_project(folder: Path, newsroom: Newsroom, variables: dict[str, str]) -> Project:
     add_files(folder, {"graphfeed.yaml": f"name: {_NAME}\n"} | connector_files("news"))
     write_archive(folder / "archive.xml")
     own = {"NEWS_API": newsroom.url, "NEWS_TOKEN": newsroom.token, "NEWS_ARCHIVE": "archive.xml", "NEWS_EVERY": "250ms"}
@@ -81,47 +70,49 @@ def _jobs(project: Project, once: bool) -> list[Job]:
     return [*(Job("producer", name, once) for name in project.producers), Job("consumer", "news", once)]
 
 
+def _load(project: Project, newsroom: Newsroom, graph: Connection) -> None:
+    _print(f"Loading {len(LIVE)} articles from a paged API at {newsroom.url}, and {len(ARCHIVED)} from an XML archive.")
+    began = time.monotonic()
+    for job in _jobs(project, once=True):
+        job.perform(project, threading.Event(), Tally())
+    count, lacking = graph.ask(_ARTICLE_COUNTS)[0]
+    if lacking or count != len({*LIVE, *ARCHIVED}):
+        raise GraphfeedError(f"the demo loaded {count} articles, and {lacking} of them lack an author")
+    _print(f"The graph holds {count:,} articles after {time.monotonic() - began:.1f} s, and none lacks an author.\n")
+
+
 @contextmanager
-def _live(project: Project) -> Iterator[Callable[[Callable[[], bool]], None]]:
-    """Keep the producers and the consumer running. Gives a way to wait that fails if one of them does."""
+def _running(project: Project) -> Iterator[WaitUntil]:
+    """Run the jobs in threads. Yields a function that waits for a condition, and raises if a job fails meanwhile."""
     stop, jobs = threading.Event(), {job: Tally() for job in _jobs(project, once=False)}
-    running: list[Future[None]] = []
 
     def wait_until(condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not condition():
-            for future in filter(Future.done, running):
-                future.result()
+            for future in futures:
+                if future.done():
+                    future.result()
             if time.monotonic() > deadline:
-                raise GraphfeedError(f"the demo gave up after waiting {_PATIENCE_SECONDS} s")
+                raise GraphfeedError(f"the demo gave up after waiting {_TIMEOUT_SECONDS} s")
             time.sleep(0.005)
 
     with ThreadPoolExecutor(len(jobs)) as pool:
         try:
-            running += [pool.submit(job.perform, project, stop, tally) for job, tally in jobs.items()]
+            futures = [pool.submit(job.perform, project, stop, tally) for job, tally in jobs.items()]
             wait_until(lambda: all(tally.ready for tally in jobs.values()))
             yield wait_until
         finally:
             stop.set()
 
 
-def _change_one(
-    newsroom: Newsroom, graph: Connection, wait_until: Callable[[Callable[[], bool]], None], say: Callable[[str], None]
-) -> None:
-    number = LIVE[0]
-
-    def look() -> Any:
-        return graph.ask(_ONE, id=newsroom.articles[number]["id"])[0]
-
-    def describe(when: str) -> None:
-        seen = look()
-        say(f'  {when}: "{seen["title"]}", tags {seen["tags"]}, readers {seen["readers"]}')
-
-    say(f"\nChanging article {newsroom.articles[number]['id']} at the source: a new title, other tags, and no readers.")
-    describe("before")
+def _edit_an_article(newsroom: Newsroom, graph: Connection, wait_until: WaitUntil) -> None:
+    id, title = newsroom.articles[LIVE[0]]["id"], "Orchard reopens (corrected)"
+    line = '"{title}", tags {tags}, readers {readers}'
+    _print(f"\nChanging article {id} at the source: a new title, other tags, and no readers.")
+    _print("  before:", line.format_map(graph.ask(_ONE_ARTICLE, id=id)[0]))
     began = time.monotonic()
-    title = newsroom.edit(number, title="Orchard reopens (corrected)", tags=["correction"], readers=[])["title"]
-    wait_until(lambda: look()["title"] == title)
+    newsroom.edit(LIVE[0], title=title, tags=["correction"], readers=[])
+    wait_until(lambda: graph.ask(_ONE_ARTICLE, id=id)[0]["title"] == title)
     elapsed = time.monotonic() - began
-    describe("after ")
-    say(f"The change reached the graph in {elapsed * 1000:.0f} ms, with a poll every 250 ms.")
+    _print("  after :", line.format_map(graph.ask(_ONE_ARTICLE, id=id)[0]))
+    _print(f"The change reached the graph in {elapsed * 1000:.0f} ms, with a poll every 250 ms.")

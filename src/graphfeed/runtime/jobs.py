@@ -1,15 +1,22 @@
-"""A job: one producer, one group member, or one replay."""
+"""A job is the unit that a process runs: one producer, one member of a consumer's group, or one replay."""
 
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from graphfeed.config.project import Project
-from graphfeed.errors import ProjectError
+from graphfeed.consumer.batch_writer import BatchWriter
+from graphfeed.consumer.consume import consume, load_filtered
+from graphfeed.consumer.replay import replay
+from graphfeed.graph.backends import registry
+from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.changes import LoadFilter
+from graphfeed.producer.loop import ProducerLoop
+from graphfeed.producer.session import PollOptions
 from graphfeed.runtime.tuning import tuned
+from graphfeed.util.retry import retry_through_outages
 from graphfeed.util.tally import Tally
 
 
@@ -19,23 +26,16 @@ class Job:
     name: str
     once: bool = False
     worker: int = 0
+    """Its number among a consumer's workers, from 1. It is 0 if there is only one."""
     full: bool = False
     allow_deletes: bool = False
     only: LoadFilter | None = None
     since: int | None = None
+    """Where a replay starts, in microseconds since 1970."""
     accept_older: bool = False
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name}" + f" #{self.worker}" * bool(self.worker)
-
-    def modules(self, project: Project) -> list[str]:
-        """What `perform` will import, so that it can be done ahead. The first are those that every job needs."""
-        modules = ["graphfeed.avro.codec", "graphfeed.kafka.schemas"]
-        if self.kind == "producer":
-            return [*modules, "graphfeed.producer.loop"]
-        with suppress(ProjectError):  # The project's check reports it, with every other mistake.
-            modules.append(f"graphfeed.graph.backends.{project.consumer(self.name).graph}.graph")
-        return [*modules, "graphfeed.consumer.consume"]
+        return f"{self.kind} {self.name} #{self.worker}" if self.worker else f"{self.kind} {self.name}"
 
     @tuned
     def perform(
@@ -43,24 +43,27 @@ class Job:
         project: Project,
         stop: threading.Event,
         tally: Tally,
-        produced: Callable[[], bool] = lambda: True,
+        producers_done: Callable[[], bool] = lambda: True,
         client: Any = None,
     ) -> None:
-        """Blocks until done or stopped. A consumer with `once` goes on at least until `produced` says so."""
+        """Blocks until it is done or `stop` is set. A consumer with `once` runs at least until `producers_done`."""
         if self.kind == "producer":
-            from graphfeed.producer.loop import ProducerLoop
-            from graphfeed.producer.session import PollOptions
-
             options = PollOptions(self.full, self.allow_deletes, self.accept_older)
             return ProducerLoop(project, self.name, stop, tally, once=self.once, options=options).run()
-
-        from graphfeed.consumer.batch_writer import BatchWriter
-        from graphfeed.consumer.consume import consume, load_filtered
-        from graphfeed.consumer.replay import replay
-
-        with closing(BatchWriter(project, self.name, stop, self.only, client)) as loader:
+        with closing(BatchWriter(project, self.name, stop, self.only, client)) as writer:
             if self.kind == "replay":
-                return replay(loader, tally, self.since)
+                return replay(writer, tally, self.since)
             if self.only:
-                return load_filtered(loader, tally, produced)
-            return consume(loader, tally, produced if self.once else None)
+                return load_filtered(writer, tally, producers_done)
+            return consume(writer, tally, producers_done if self.once else None)
+
+    def graph_problems(self, project: Project, stop: threading.Event) -> list[str]:
+        """Ask the graph of a consumer that ran to its end why it still differs from the project or the source."""
+        if self.kind == "producer" or stop.is_set():
+            return []
+
+        def ask() -> list[str]:
+            with closing(registry.connect(project, self.name, ProjectMappings(project, self.name).layout)) as graph:
+                return graph.problems()
+
+        return retry_through_outages(ask, stop)

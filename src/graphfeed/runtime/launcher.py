@@ -1,44 +1,38 @@
-"""Makes the jobs' processes, and spares them what can be imported once for all."""
+"""Creates the processes that run jobs."""
 
 import multiprocessing
 import sys
 import threading
-from collections import Counter
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
 from graphfeed.config.project import Project
-from graphfeed.runtime import child
+from graphfeed.runtime.child import run_job
 from graphfeed.runtime.jobs import Job
-from graphfeed.runtime.tuning import preload
 
 
 class Launcher:
-    """Make one before the project's own code is imported or a server is reached, since it may fork this process.
+    """Creates each job's first process at once, by forking where that is safe. The process then waits for `start`.
 
-    Each job's first process is made at once. It imports what it needs, and does nothing else until `start`.
+    Create the launcher before the project's own code is imported or a server is contacted, so that the forks share
+    no connection. A restart comes later than that, so it spawns a new interpreter.
     """
 
     def __init__(self, project: Project, jobs: list[Job]) -> None:
         self._project = project
         self._waiting: dict[Job, tuple[BaseProcess, Connection]] = {}
-        needed = Counter(module for job in jobs for module in job.modules(self._project))
-        shared = [module for module, count in needed.items() if count > 1]
-        self._clean = _clean_context([child.__name__, *shared])
-        # On macOS the system's own libraries do not survive a fork.
-        forks = sys.platform == "linux" and threading.active_count() == 1
-        if forks:
-            preload(shared)
+        # A fork is unsafe once there are threads, and on macOS, whose system libraries do not survive one.
+        fork = sys.platform == "linux" and threading.active_count() == 1
         for job in jobs:
-            self._waiting[job] = self._make(job, forks)
+            self._waiting[job] = self._create(job, fork)
 
-    def start(self, job: Job, produced: bool, previous_error: str | None) -> tuple[BaseProcess, Connection]:
-        """The process that now runs `job`, and the pipe on which it reports."""
-        process, pipe = self._waiting.pop(job) if job in self._waiting else self._make(job, fork=False)
-        with suppress(OSError):
-            pipe.send((produced, previous_error))
+    def start(self, job: Job, producers_done: bool, previous_error: str | None) -> tuple[BaseProcess, Connection]:
+        """Start `job`, and return its process and the pipe on which that reports."""
+        process, pipe = self._waiting.pop(job) if job in self._waiting else self._create(job, fork=False)
+        with suppress(OSError):  # If the process has died, the supervisor finds out when it reads the pipe.
+            pipe.send((producers_done, previous_error))
         return process, pipe
 
     def close(self) -> None:
@@ -47,23 +41,13 @@ class Launcher:
             process.kill()
             process.join()
             pipe.close()
-        self._waiting.clear()
 
-    def _make(self, job: Job, fork: bool) -> tuple[BaseProcess, Connection]:
-        context = multiprocessing.get_context("fork") if fork else self._clean
-        ours, theirs = context.Pipe()
-        inherited = [ours, *(pipe for _, pipe in self._waiting.values())] if fork else []
-        arguments = (self._project.folder, self._project.variables, job, job.modules(self._project), theirs, inherited)
-        process = context.Process(target=child.work, args=arguments, name=str(job))
+    def _create(self, job: Job, fork: bool) -> tuple[BaseProcess, Connection]:
+        context: Any = multiprocessing.get_context("fork" if fork else "spawn")
+        parent_end, child_end = context.Pipe()
+        inherited = [parent_end, *(pipe for _, pipe in self._waiting.values())] if fork else []
+        arguments = (self._project.folder, self._project.variables, job, child_end, inherited)
+        process = context.Process(target=run_job, args=arguments, name=str(job))
         process.start()
-        theirs.close()
-        return process, ours
-
-
-def _clean_context(modules: list[str]) -> Any:
-    """Makes processes that inherit nothing from this one."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        return multiprocessing.get_context("spawn")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(modules)
-    return context
+        child_end.close()
+        return process, parent_end

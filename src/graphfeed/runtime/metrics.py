@@ -25,16 +25,15 @@ _OUTCOMES = {
 }
 
 
-class _Workers(Collector):
+class _WorkerMetrics(Collector):
     def __init__(self, project: str, workers: list[Worker]) -> None:
         self._project, self._workers = project, workers
 
     def collect(self) -> Iterable[Metric]:
         read = CounterMetricFamily("graphfeed_records_read", "Records read.", labels=_LABELS)
         records = CounterMetricFamily("graphfeed_records", "What became of records.", labels=[*_LABELS, "outcome"])
-        writes = CounterMetricFamily(
-            "graphfeed_graph_writes", "Nodes and edges written.", labels=[*_LABELS, "type", "outcome"]
-        )
+        write_labels = [*_LABELS, "type", "outcome"]
+        writes = CounterMetricFamily("graphfeed_graph_writes", "Nodes and edges written.", labels=write_labels)
         restarts = CounterMetricFamily("graphfeed_restarts", "Times a worker was started again.", labels=_LABELS)
         ready = GaugeMetricFamily("graphfeed_ready", "1 if the last piece of work succeeded.", labels=_LABELS)
         for worker in self._workers:
@@ -46,19 +45,15 @@ class _Workers(Collector):
             for written, count in tally.by_type.items():
                 writes.add_metric([*labels, *written], count)
             restarts.add_metric(labels, worker.restarts)
-            ready.add_metric(labels, _is_ready(worker))
+            ready.add_metric(labels, worker.ready)
         return read, records, writes, restarts, ready
-
-
-def _is_ready(worker: Worker) -> bool:
-    return worker.error is None if worker.done else worker.current.ready
 
 
 class _Handler(WSGIRequestHandler):
     timeout = 10
 
     def log_message(self, *_: Any) -> None:
-        """Scrapes are no news."""
+        """Requests are not logged."""
 
 
 class _Server(ThreadingWSGIServer):
@@ -67,25 +62,28 @@ class _Server(ThreadingWSGIServer):
         super().__init__((host, port), _Handler)
 
     def handle_error(self, *_: Any) -> None:
-        """A client that hangs up or falls silent must not put a traceback in the log."""
+        """A client that hangs up or times out must not put a traceback in the log."""
 
 
 @contextmanager
-def serving(project: str, workers: list[Worker], host: str, port: int) -> Iterator[None]:
-    """Answers from a thread of its own until the block ends. An outage makes workers unready, but never dead."""
+def serve_metrics(project: str, workers: list[Worker], host: str, port: int) -> Iterator[None]:
+    """Serve from a background thread until the block ends. An outage of a server fails /readyz, but not /healthz."""
     registry = CollectorRegistry()
-    registry.register(_Workers(project, workers))
+    registry.register(_WorkerMetrics(project, workers))
     metrics = make_wsgi_app(registry)
-    probes = {"/healthz": lambda worker: worker.error is None, "/readyz": _is_ready}
 
     def answer(request: dict[str, Any], respond: Any) -> Any:
         path = request["PATH_INFO"]
         if path == "/metrics":
             return metrics(request, respond)
-        if path not in probes:
+        failing = {
+            "/healthz": [str(worker.job) for worker in workers if worker.error],
+            "/readyz": [str(worker.job) for worker in workers if not worker.ready],
+        }
+        if path not in failing:
             status, text = "404 Not Found", "try /metrics, /healthz or /readyz"
-        elif failing := [str(worker.job) for worker in workers if not probes[path](worker)]:
-            status, text = "503 Service Unavailable", "\n".join(failing)
+        elif failing[path]:
+            status, text = "503 Service Unavailable", "\n".join(failing[path])
         else:
             status, text = "200 OK", "ok"
         respond(status, [("Content-Type", "text/plain; charset=utf-8")])
@@ -95,8 +93,8 @@ def serving(project: str, workers: list[Worker], host: str, port: int) -> Iterat
     try:
         server = _Server(host, port)
     except OSError as error:
-        cure = "give --metrics a free port, on an address of this machine"
-        raise GraphfeedError(f"cannot serve metrics on {shown}:{port}: {error.strerror}; {cure}") from None
+        hint = "give --metrics a free port, on an address of this machine"
+        raise GraphfeedError(f"cannot serve metrics on {shown}:{port}: {error.strerror}; {hint}") from None
     with server:
         server.set_app(answer)
         threading.Thread(target=server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()

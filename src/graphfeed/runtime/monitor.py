@@ -1,4 +1,4 @@
-"""Stores why a job has failed or is stuck, and clears that once the job works again. `status` shows it."""
+"""Stores a job's error in Kafka, where `status` finds it, and clears it once the job works again."""
 
 import threading
 import time
@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from graphfeed.config.project import Project
-from graphfeed.errors import Fenced, GraphfeedError, SourceError, Stopped
-from graphfeed.runtime.crash import Crash
+from graphfeed.errors import Crash, Fenced, GraphfeedError, SourceError, Stopped
+from graphfeed.kafka.cluster import Cluster
+from graphfeed.kafka.job_errors import store_error
 from graphfeed.runtime.jobs import Job
 from graphfeed.util.retry import current_outage
 from graphfeed.util.tally import Tally
@@ -21,7 +22,7 @@ _LAST_WRITE_SECONDS = 5.0
 def monitored(
     project: Project, job: Job, stop: threading.Event, tally: Tally, previous_error: str | None = None
 ) -> Iterator[None]:
-    """Watch the job that runs in the block. `previous_error` ended its last process, which may not have stored it."""
+    """Watch the job that runs in the block. `previous_error` is stored first, since a killed process cannot do it."""
     if job.kind == "replay" or job.only:
         # These run beside the consumer, and their outcome says nothing about it.
         yield
@@ -34,7 +35,8 @@ def monitored(
     except (Stopped, KeyboardInterrupt):
         raise
     except (Fenced, SourceError) as error:
-        # A producer stores a failed read with its cursor, and a job that is fenced while it works has a successor.
+        # A producer stores a failed read itself, with its cursor. A job that is fenced after it was ready has been
+        # replaced by a newer one, so nothing is wrong. That leaves a consumer that is refused at its start.
         if job.kind == "consumer" and not monitor.was_ready:
             monitor.error = str(error)
         raise
@@ -47,17 +49,15 @@ def monitored(
 
 
 def store_final_error(project: Project, job: Job, error: GraphfeedError) -> None:
-    """For a job whose process was killed, and has no successor to store the error."""
+    """Store the error of a job whose process was killed and will not be restarted."""
     with suppress(GraphfeedError), monitored(project, job, threading.Event(), Tally()):
         raise error
 
 
 class _Monitor(threading.Thread):
-    """Writes from a thread of its own, so that the job never waits for it. While Kafka is down, only the log tells."""
+    """Writes in its own thread, so that the job never waits for it. While Kafka is down, errors are only logged."""
 
-    def __init__(
-        self, project: Project, job: Job, stop: threading.Event, tally: Tally, previous_error: str | None
-    ) -> None:
+    def __init__(self, project: Project, job: Job, stop: threading.Event, tally: Tally, previous_error: str | None):
         super().__init__(name="monitor", daemon=True)
         self._project, self._job, self._job_stop, self._tally = project, job, stop, tally
         self._previous_error = previous_error
@@ -68,8 +68,6 @@ class _Monitor(threading.Thread):
         self.error: str | None = None
 
     def run(self) -> None:
-        from graphfeed.kafka.cluster import Cluster
-
         try:
             self._cluster = Cluster(self._project)
         except GraphfeedError:
@@ -80,23 +78,18 @@ class _Monitor(threading.Thread):
         while not self.ended.wait(_CHECK_SECONDS):
             if self._tally.ready:
                 self.was_ready = True
-                self._clear()
+                self._store(None)
             elif time.monotonic() > due and (cause := current_outage(self._job_stop)):
                 # It is stored again and again, since another worker of this consumer may clear it.
                 self._store(f"stuck: {cause}")
                 due = time.monotonic() + _REPEAT_SECONDS
-        if self.error:
+        if self.error or self.succeeded:
             self._store(self.error)
-        elif self.succeeded:
-            self._clear()
-
-    def _clear(self) -> None:
-        if not self._cleared:
-            self._store(None)
 
     def _store(self, text: str | None) -> None:
-        from graphfeed.kafka.job_errors import store_error
-
+        """None clears the stored error."""
+        if text is None and self._cleared:
+            return
         self._cleared = False
         with suppress(GraphfeedError):
             store_error(self._cluster, self._job.kind, self._job.name, text)

@@ -1,16 +1,16 @@
-"""Runs each job in a process of its own, and starts it again when it fails. The other jobs go on meanwhile."""
+"""Runs each job in a process of its own, and restarts it when it fails. The other jobs go on meanwhile."""
 
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from graphfeed.errors import Fenced, Flood, GraphfeedError, ProjectError, Stuck, TooManyDeletes
+from graphfeed.errors import Crash, Fenced, Flood, GraphfeedError, ProjectError, Stuck, TooManyDeletes
 from graphfeed.graph.mapping.deadline import hung, mapping_seconds
-from graphfeed.runtime.crash import Crash
 from graphfeed.runtime.jobs import Job
 from graphfeed.runtime.launcher import Launcher
 from graphfeed.util.retry import backoff
@@ -19,37 +19,33 @@ from graphfeed.util.tally import Tally
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 25
-_STABLE_SECONDS = 10
+_HUNG_STOP_SECONDS = 3
+_RESET_BACKOFF_SECONDS = 10
 _ONCE_RESTARTS = 3
-_SILENT_STOP_SECONDS = 3
 
 
 @dataclass
 class Worker:
-    """A job and how it is going, over all the processes that have run it."""
+    """A job and its state, across all the processes that have run it."""
 
     job: Job
-    mappings: list[str] = field(default_factory=list)
-    """The names of its Python mappings."""
+    python_mappings: list[str]
     current: Tally = field(default_factory=Tally)
     earlier: Tally = field(default_factory=Tally)
     error: GraphfeedError | None = None
-    """What ended its last process. It stays until a later process is ready, or ends well."""
+    """What ended its last process. It is cleared when a later process is ready, or ends without an error."""
     problems: list[str] = field(default_factory=list)
-    """Why its graph still differed from the project or the source when it ended."""
     killed: bool = False
     """Its last process was killed, and so could not store its error."""
-    restarts: int = 0
     done: bool = False
     has_worked: bool = False
     process: BaseProcess | None = None
     pipe: Connection | None = None
-    failures: int = 0
-    due: float = 0.0
-    """When its process started, or is to start."""
-    ended: float | None = None
-    silence: float | None = None
-    """Seconds since its process last reported. None before the first report."""
+    restarts: int = 0
+    failures_in_a_row: int = 0
+    start_at: float = 0.0
+    ended_at: float | None = None
+    seconds_since_report: float | None = None
 
     @property
     def tally(self) -> Tally:
@@ -57,130 +53,140 @@ class Worker:
         total.add(self.earlier)
         return total
 
+    @property
+    def ready(self) -> bool:
+        return self.error is None if self.done else self.current.ready
+
 
 class Supervisor:
     def __init__(self, launcher: Launcher, workers: list[Worker], stop: threading.Event) -> None:
         self._launcher, self._workers, self._stop = launcher, workers, stop
-        self._produced = False
-        self._checked = time.monotonic()
+        self._producers_done = False
+        self._checked_at = time.monotonic()
         self._mapping_seconds = mapping_seconds()
 
     def run(self) -> None:
         """Return when every job has ended. Each worker then has its error, if it failed."""
-        deadline = None
+        kill_at = None
         try:
             while not all(worker.done for worker in self._workers):
-                if self._stop.is_set() and deadline is None:
-                    deadline = time.monotonic() + _STOP_SECONDS
-                    self._signal("terminate")
-                if deadline is not None and time.monotonic() > deadline:
-                    self._signal("kill")
-                self._tend()
+                if self._stop.is_set() and kill_at is None:
+                    kill_at = time.monotonic() + _STOP_SECONDS
+                    self._end_all(BaseProcess.terminate)
+                if kill_at is not None and time.monotonic() > kill_at:
+                    self._end_all(BaseProcess.kill)
+                self._announce_if_producers_done()
+                self._start_due_workers()
+                self._receive()
+                self._kill_hung_workers()
         finally:
-            self._signal("kill")
+            self._end_all(BaseProcess.kill)
 
-    def _signal(self, how: str) -> None:
+    def _end_all(self, send_signal: Callable[[BaseProcess], None]) -> None:
         for worker in self._workers:
             if worker.process is None:
                 worker.done = True
             else:
-                getattr(worker.process, how)()
+                send_signal(worker.process)
 
-    def _tend(self) -> None:
-        if not self._produced and all(each.done for each in self._workers if each.job.kind == "producer"):
-            self._produced = True
-            for pipe in filter(None, (worker.pipe for worker in self._workers)):
-                with suppress(OSError):
-                    pipe.send("produced")
+    def _announce_if_producers_done(self) -> None:
+        """With --once, consumers wait for this before they look up where their topics end."""
+        if not self._producers_done and all(each.done for each in self._workers if each.job.kind == "producer"):
+            self._producers_done = True
+            for worker in self._workers:
+                if worker.pipe:
+                    with suppress(OSError):
+                        worker.pipe.send("producers done")
+
+    def _start_due_workers(self) -> None:
         for worker in self._workers:
-            if worker.process is None and not worker.done and time.monotonic() >= worker.due:
-                self._start(worker)
-        listening = {worker.pipe: worker for worker in self._workers if worker.pipe}
-        for ready in wait(listening, 0.1):
-            self._hear(listening[ready])  # type: ignore[index]
-        self._end_silent()
+            if worker.process is None and not worker.done and time.monotonic() >= worker.start_at:
+                previous_error = None if worker.error is None else str(worker.error)
+                worker.process, worker.pipe = self._launcher.start(worker.job, self._producers_done, previous_error)
+                worker.start_at, worker.killed = time.monotonic(), False
 
-    def _end_silent(self) -> None:
-        """A mapping that hangs in C code, as a regular expression can, stops every thread of its process."""
+    def _receive(self) -> None:
+        """Wait briefly for messages, and handle one from each process that has sent any."""
+        readable = wait([worker.pipe for worker in self._workers if worker.pipe], 0.1)
+        for worker in self._workers:
+            if worker.pipe is None or worker.pipe not in readable:
+                continue
+            try:
+                message = worker.pipe.recv()
+            except (EOFError, OSError):
+                worker.killed = True
+                message = "end", worker.current, None if self._stop.is_set() else Crash("its process was killed")
+            match message:
+                case "log", level, text:
+                    log.log(level, "%s", text, extra={"job": str(worker.job)})
+                case "tally", tally:
+                    worker.current, worker.seconds_since_report = tally, 0.0
+                    if tally.ready:
+                        worker.has_worked, worker.error = True, None
+                case "problems", problems:
+                    worker.problems = problems
+                case "end", tally, error:
+                    self._on_exit(worker, tally, error)
+
+    def _kill_hung_workers(self) -> None:
+        """A mapping that hangs in C code, as a regular expression can, blocks its whole process, reports included."""
         now = time.monotonic()
-        # Time for which the whole command was suspended does not count.
-        elapsed, self._checked = min(now - self._checked, 0.5), now
+        # The cap leaves out time for which the whole command was suspended.
+        elapsed, self._checked_at = min(now - self._checked_at, 0.5), now
         for worker in self._workers:
-            if worker.mappings and worker.process and worker.silence is not None:
-                worker.silence += elapsed
-                stopping = self._stop.is_set() and worker.silence > _SILENT_STOP_SECONDS
-                if stopping or worker.silence > self._mapping_seconds:
+            if worker.python_mappings and worker.process and worker.seconds_since_report is not None:
+                worker.seconds_since_report += elapsed
+                stopping = self._stop.is_set() and worker.seconds_since_report > _HUNG_STOP_SECONDS
+                if stopping or worker.seconds_since_report > self._mapping_seconds:
                     worker.process.kill()
                     worker.killed = True
-                    error = None if stopping else hung(" or ".join(worker.mappings))
-                    self._ended(worker, worker.current, error)
+                    error = None if stopping else hung(" or ".join(worker.python_mappings))
+                    self._on_exit(worker, worker.current, error)
 
-    def _start(self, worker: Worker) -> None:
-        previous_error = None if worker.error is None else str(worker.error)
-        worker.process, worker.pipe = self._launcher.start(worker.job, self._produced, previous_error)
-        worker.due, worker.killed = time.monotonic(), False
-
-    def _hear(self, worker: Worker) -> None:
-        assert worker.pipe is not None
-        try:
-            message = worker.pipe.recv()
-        except (EOFError, OSError):
-            worker.killed = True
-            message = "end", worker.current, None if self._stop.is_set() else Crash("its process was killed")
-        match message:
-            case "log", level, text:
-                log.log(level, "%s", text, extra={"job": str(worker.job)})
-            case "tally", tally:
-                worker.current, worker.silence = tally, 0.0
-                if tally.ready:
-                    worker.has_worked, worker.error = True, None
-            case "problems", problems:
-                worker.problems = problems
-            case "end", tally, error:
-                self._ended(worker, tally, error)
-
-    def _ended(self, worker: Worker, tally: Tally, error: GraphfeedError | None) -> None:
+    def _on_exit(self, worker: Worker, tally: Tally, error: GraphfeedError | None) -> None:
+        """Record how a process ended. Then stop the whole command, restart the job, or leave it ended."""
         assert worker.process is not None
         assert worker.pipe is not None
         worker.process.join()
         worker.pipe.close()
-        worker.process, worker.pipe, worker.current, worker.silence = None, None, Tally(), None
+        worker.process, worker.pipe, worker.current, worker.seconds_since_report = None, None, Tally(), None
         worker.earlier.add(tally)
         worker.has_worked |= tally.counts["read"] > 0
         if error is None and not (worker.job.once or self._stop.is_set()):
             error = Crash("its process was told to stop")
-        # A job that is stopped before it has got over its last error keeps that error.
+        # A job that is stopped before it has recovered from its last error keeps that error, unless it was a crash.
         if error is not None or isinstance(worker.error, Crash) or not self._stop.is_set():
             worker.error = error
         replaced = isinstance(error, Fenced) and (worker.job.kind == "producer" or worker.has_worked)
-        if not worker.job.once and (replaced or self._side_cannot_start(worker)):
+        if not worker.job.once and (replaced or self._none_can_start(worker.job.kind)):
             self._stop.set()
-        if error is not None and self._deserves_restart(worker, error):
+        if error is not None and self._should_restart(worker, error):
             self._schedule_restart(worker, error)
             return
-        worker.done, worker.ended = True, time.monotonic()
+        worker.done, worker.ended_at = True, time.monotonic()
         if error is not None and not (worker.job.once or self._stop.is_set() or len(self._workers) == 1):
             log.error("%s; the other jobs go on", error, extra={"job": str(worker.job)})
 
-    def _side_cannot_start(self, worker: Worker) -> bool:
-        """Whether a wrong setting keeps every producer, or every consumer, from working. The rest has no use then."""
+    def _none_can_start(self, kind: str) -> bool:
+        """Whether all producers, or all consumers, have failed in a way that a restart is unlikely to fix."""
         for each in self._workers:
-            may_pass = each.has_worked or isinstance(each.error, Crash | Flood | Stuck | TooManyDeletes)
-            if each.job.kind == worker.job.kind and (each.error is None or (may_pass and not each.done)):
+            may_recover = each.has_worked or isinstance(each.error, Crash | Flood | Stuck | TooManyDeletes)
+            if each.job.kind == kind and (each.error is None or (may_recover and not each.done)):
                 return False
         return True
 
-    def _deserves_restart(self, worker: Worker, error: GraphfeedError) -> bool:
+    def _should_restart(self, worker: Worker, error: GraphfeedError) -> bool:
         """A command with one job ends with that job, as it does when the job runs in the command's own process."""
         if self._stop.is_set() or len(self._workers) == 1 or isinstance(error, ProjectError | Fenced):
             return False
         return not worker.job.once or (isinstance(error, Crash) and worker.restarts < _ONCE_RESTARTS)
 
     def _schedule_restart(self, worker: Worker, error: GraphfeedError) -> None:
-        worker.failures = 1 if time.monotonic() - worker.due > _STABLE_SECONDS else worker.failures + 1
+        was_stable = time.monotonic() - worker.start_at > _RESET_BACKOFF_SECONDS
+        worker.failures_in_a_row = 1 if was_stable else worker.failures_in_a_row + 1
         longest = 300 if isinstance(error, TooManyDeletes | Flood) else 30
-        delay = backoff(worker.failures, first=5 if isinstance(error, Flood) else 0.5, longest=longest)
+        delay = backoff(worker.failures_in_a_row, first=5 if isinstance(error, Flood) else 0.5, longest=longest)
         log.error("%s; starting it again in %.1f s", error, delay, extra={"job": str(worker.job)})
-        worker.restarts, worker.due = worker.restarts + 1, time.monotonic() + delay
-        # These permissions cover one read.
+        worker.restarts, worker.start_at = worker.restarts + 1, time.monotonic() + delay
+        # The user gave these permissions for one read only.
         worker.job = replace(worker.job, allow_deletes=False, accept_older=False)

@@ -3,20 +3,7 @@
 import gc
 import sys
 import threading
-from collections.abc import Iterable
 from contextlib import ContextDecorator, ExitStack
-from importlib import import_module
-
-
-def preload(modules: Iterable[str]) -> None:
-    """Import modules in a process of our own. That makes many objects and no garbage, so none is ever collected."""
-    gc.disable()
-    try:
-        for module in modules:
-            import_module(module)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 class _Tuning(ContextDecorator):

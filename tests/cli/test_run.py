@@ -1,4 +1,4 @@
-"""The commands, as processes."""
+"""`run` and the other commands that need servers."""
 
 import json
 import os
@@ -11,16 +11,17 @@ import sys
 import psutil
 
 from graphfeed.kafka.cluster import Cluster
+from graphfeed.testing.sandbox import Sandbox
+from tests.cli.in_process import call
 from tests.support import ARTICLES, article, wait_for
 
 COUNT = "MATCH (a:Article) RETURN count(a)"
 
 
 def workers(process):
-    """The processes that run jobs: forks of the command, or else of its fork server."""
-    command = psutil.Process(process.pid)
-    forks = [child for child in command.children() if child.cmdline() == command.cmdline()]
-    return forks + [worker for child in command.children() for worker in child.children()]
+    """The processes that run jobs: all children but the resource tracker that `multiprocessing` may start."""
+    children = psutil.Process(process.pid).children()
+    return [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
 
 
 def test_run_once_ends_with_counts_and_a_second_run_changes_nothing(site):
@@ -104,13 +105,13 @@ def test_progress_shows_on_a_terminal(site):
 
 
 def test_query_reads_and_writes_only_when_told_to(site):
-    assert "--write" in site.command("query", "CREATE (:Note {text: 'a'})", status=2).stderr
-    site.command("query", "--write", "CREATE (:Note {text: 'a\u001b[2J', at: date('2024-06-03')})")
+    assert "--write" in call(site, "query", "CREATE (:Note {text: 'a'})", status=2).stderr
+    call(site, "query", "--write", "CREATE (:Note {text: 'a\u001b[2J', at: date('2024-06-03')})")
 
     statement = "MATCH (n:Note) RETURN n.text AS text, n.at AS at"
-    assert site.command("query", statement).stdout == "text      at\na\\x1b[2J  2024-06-03\n"
-    assert json.loads(site.command("query", statement, "--json").stdout) == {"text": "a\x1b[2J", "at": "2024-06-03"}
-    assert "Invalid input" in site.command("query", "MATCH MATCH", status=2).stderr
+    assert call(site, "query", statement).stdout == "text      at\na\\x1b[2J  2024-06-03\n"
+    assert json.loads(call(site, "query", statement, "--json").stdout) == {"text": "a\x1b[2J", "at": "2024-06-03"}
+    assert "Invalid input" in call(site, "query", "MATCH MATCH", status=2).stderr
 
 
 def test_the_demo_shows_a_change_arriving(site):
@@ -121,8 +122,6 @@ def test_the_demo_shows_a_change_arriving(site):
 
 
 def test_the_plug_in_gives_each_test_its_own_topics_and_a_clean_graph(site, graphfeed_servers):
-    from graphfeed.testing.sandbox import Sandbox
-
     site.news().load([article(1)])
     other = Sandbox(graphfeed_servers.variables)
     assert other.query("MATCH (n) RETURN n") == []

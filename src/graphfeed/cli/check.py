@@ -1,0 +1,17 @@
+from argparse import Namespace
+
+from graphfeed.cli.common import Commands, add_command, load_project
+from graphfeed.cli.display import plural
+
+
+def add(commands: Commands) -> None:
+    add_command(commands, "check", run, "validate the project, without servers", "NAME")
+
+
+def run(arguments: Namespace) -> None:
+    from graphfeed.ops.check import check
+
+    project = load_project(arguments)
+    producers, consumers = project.select(arguments.names)
+    check(project, producers, consumers)
+    print(f"{project.name}: {plural(len(producers), 'producer')} and {plural(len(consumers), 'consumer')}, no mistakes")

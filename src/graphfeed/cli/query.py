@@ -1,0 +1,28 @@
+from argparse import Namespace
+from contextlib import closing
+
+from graphfeed.cli.common import Commands, add_command, add_flag
+from graphfeed.cli.display import json_lines, table
+
+
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "query", run, "run a Cypher statement")
+    parser.add_argument("cypher")
+    add_flag(parser, "--write", "allow it to change the graph")
+    add_flag(parser, "--json", "print JSON Lines")
+
+
+def run(arguments: Namespace) -> None:
+    """Works outside a project too, since the variables alone can name the server."""
+    from graphfeed.config.project import Project
+    from graphfeed.graph.backends.neo4j.query import run_query
+    from graphfeed.graph.backends.registry import connect_neo4j
+
+    folder = arguments.folder
+    in_project = any(folder.glob("graphfeed.y*ml"))
+    project = Project.load(folder) if in_project else Project("graphfeed", {}, {}, folder=folder)
+    with closing(connect_neo4j(project)) as graph, run_query(graph, arguments.cypher, arguments.write) as result:
+        if arguments.json:
+            json_lines(record.data() for record in result)
+        elif result.keys():
+            table(result.keys(), (list(record.data().values()) for record in result))

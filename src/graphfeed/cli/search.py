@@ -1,0 +1,27 @@
+from argparse import Namespace
+
+from graphfeed.cli.common import Commands, add_command, add_flag, load_project, positive
+from graphfeed.cli.display import json_lines, shorten, table
+
+
+def add(commands: Commands) -> None:
+    parser = add_command(commands, "search", run, "search the graph's text as one user")
+    parser.add_argument("text")
+    parser.add_argument("--as", dest="login", help="default: nobody, who reads only what is public")
+    parser.add_argument("--limit", type=positive, default=10, metavar="N")
+    add_flag(parser, "--json", "print JSON Lines")
+
+
+def run(arguments: Namespace) -> None:
+    from graphfeed.ops.search import search
+
+    hits = search(load_project(arguments), arguments.text, arguments.login, arguments.limit)
+    if arguments.json:
+        json_lines(hit._asdict() for hit in hits)
+    elif hits:
+        rows = [(round(hit.score, 2), hit.label, _brief(hit.properties)) for hit in hits]
+        table(["score", "label", "properties"], rows)
+
+
+def _brief(properties: dict[str, object]) -> dict[str, object]:
+    return {name: shorten(value, 80) if isinstance(value, str) else value for name, value in sorted(properties.items())}
