@@ -1,4 +1,4 @@
-# Works, with their authors and venues. dblp numbers people who share a name, so a name is a key.
+# Works, with their authors and venues. dblp adds a number to a name that people share, so names are unique.
 graph: neo4j
 map:
   dblp_works:

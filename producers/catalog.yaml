@@ -1,4 +1,4 @@
-# A data catalogue's CSV files, all but the columns'. A record is a node with its edges, or an edge alone.
+# A data catalogue's CSV files, except column_info.csv. A record is a node with its edges, or just an edge.
 python: graphfeed.catalog.folder:Folder
 options:
   folder: ${CATALOG_DIR:-catalog}

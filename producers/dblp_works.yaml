@@ -1,4 +1,4 @@
-# The dblp dump, packed or not. Its entities are those of HTML, so it needs no DTD.
+# The dblp dump, compressed or not. Its entities are those of HTML, so it needs no DTD.
 file: ${DBLP_FILE}
 format: xml
 records: dblp/*

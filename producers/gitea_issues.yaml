@@ -3,7 +3,7 @@ http:
   url: ${GITEA_URL}/api/v1/repos/${GITEA_REPO}/issues
   auth: {bearer: "${GITEA_TOKEN:-}"}
   params: {state: all, type: issues, limit: 50}
-  # Gitea builds its Link header from ROOT_URL, which may be another address than GITEA_URL.
+  # Gitea builds its Link header from ROOT_URL, which may differ from GITEA_URL.
   paginate: {page: page}
   # A deleted issue or a renamed label shows only in a full read.
   cursor: {field: updated, param: since, format: iso, full_every: "${GITEA_FULL_EVERY:-1m}"}

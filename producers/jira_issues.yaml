@@ -30,7 +30,7 @@ fields:
   assignee: {path: fields.assignee, fields: {id: {path: accountId}, name: {path: displayName}}}
   labels: {path: fields.labels, many: true}
   parent: {path: fields.parent.id}
-  # Both issues list a link. The one that it starts from owns the edge.
+  # Both ends of a link list it. Only the issue that it starts from creates the edge.
   links:
     path: "fields.issuelinks[?outwardIssue]"
     many: true

@@ -1,4 +1,4 @@
-# OSI semantic models, from a file, a glob or a folder. A record is a node with its edges, or an edge alone.
+# OSI semantic models, from a file, a glob or a folder. A record is a node with its edges, or just an edge.
 python: graphfeed.catalog.osi:Osi
 options:
   file: ${OSI_FILE:-osi}

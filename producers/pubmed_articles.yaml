@@ -1,4 +1,4 @@
-# PubMed's baseline and update files, or saved EFetch replies. PUBMED_FILES is a path, a glob or a folder.
+# PubMed's baseline and update files, or saved EFetch responses. PUBMED_FILES is a path, a glob or a folder.
 file: ${PUBMED_FILES}
 format: xml
 records: PubmedArticleSet/PubmedArticle | PubmedArticleSet/DeleteCitation/PMID

@@ -1,4 +1,4 @@
-"""BigQuery, against a stand-in on loopback."""
+"""BigQuery, against a mock server."""
 
 import json
 
@@ -10,10 +10,7 @@ from graphfeed import SourceError
 from graphfeed.catalog.connectors import BigQueryConnector
 from graphfeed.testing.conformance import check_connector
 from tests.catalog.samples import install, read
-from tests.sources.http.mock_http import (
-    Answer,
-    bench_fixture,  # noqa: F401
-)
+from tests.sources.http.mock_http import Answer
 
 LOTS, TESTS = "seed_bank.main.lots", "seed_bank.main.tests"
 
@@ -96,10 +93,12 @@ def test_the_connector_conforms_and_reads_no_values(site, api):
     assert not [asked for asked in api.asked if asked.path.endswith("/data")]
 
 
-def test_sampling_takes_distinct_values_and_waits_out_a_rate_limit(offline, api):
+def test_sampling_takes_distinct_values_and_waits_out_a_rate_limit(offline, api, monkeypatch, caplog):
+    monkeypatch.setattr("graphfeed.sources.http.retry.GOOGLE_RATE_LIMIT_SECONDS", 0.01)
     api.instead["data"] = [Answer({"error": {"errors": [{"reason": "rateLimitExceeded"}]}}, 403)]
     records = read(install(offline, "bigquery"), "bigquery", BIGQUERY_SAMPLE_VALUES="2")[0]
     assert [record["value"] for record in records.values() if record["kind"] == "Value"] == ["1", "2", "rye"]
+    assert "403 Forbidden; trying again in 0." in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -113,7 +112,7 @@ def test_sampling_takes_distinct_values_and_waits_out_a_rate_limit(offline, api)
     ],
 )
 def test_a_partial_listing_fails_the_read(offline, api, end, answer, message):
-    api.instead[end] = [answer] * 3
+    api.instead[end] = [answer]
     with pytest.raises(SourceError, match=message):
         read(install(offline, "bigquery"), "bigquery")
 

@@ -1,4 +1,4 @@
-"""Each ready-made connector, on a small input in its service's shape."""
+"""Each ready-made connector, on a small input in its service's format."""
 
 import gzip
 import json
@@ -47,8 +47,8 @@ def test_a_connector_has_no_default_address_and_a_current_schema(name):
 
 def test_no_two_connectors_share_a_label():
     project = ready_made()
-    shapes = [ProjectMappings(project, name).layout.elements for name in ["news", *NAMES]]
-    labels = [{kind.label for shape in own for kind in node_types_in(shape)} - {"_Record"} for own in shapes]
+    schemas = [ProjectMappings(project, name).layout.elements for name in ["news", *NAMES]]
+    labels = [{node.label for each in own for node in node_types_in(each)} - {"_Record"} for own in schemas]
     assert sum(map(len, labels)) == len(set().union(*labels))
 
 

@@ -12,7 +12,7 @@ from graphfeed.connectors.ready_made import ready_made
 
 
 class _ReadyMade(Connector):
-    """`name` prefixes the topics. A read lists everything, so two sources of one kind need two names."""
+    """`name` prefixes the topics. Two sources of one kind need two names, or each deletes the other's records."""
 
     def __init__(
         self,

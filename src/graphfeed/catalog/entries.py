@@ -1,4 +1,4 @@
-"""Entries: the records that the catalogue sources make. Each is a node with its edges, or an edge alone."""
+"""Entries are the records that the catalogue sources produce. Each is a node with its edges, or just an edge."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from graphfeed.catalog.ids import SECOND_LABELS, Claims, collision
+from graphfeed.catalog.ids import SECOND_LABELS, IdRegistry, collision
 from graphfeed.config.base import ConfigError
 from graphfeed.config.producer import Producer
 from graphfeed.records.batches import Batch
@@ -19,7 +19,7 @@ Node = tuple[str, str]
 
 
 class Edge(NamedTuple):
-    """In the order of the `edges` field in the producers' definitions."""
+    """The fields are in the same order as those of `edges` in the producers' definitions."""
 
     type: str
     from_label: str
@@ -43,38 +43,36 @@ def options_of(producer: Producer, model: type[M]) -> M:
 
 
 class Entries:
-    """Gathers the entries of one read, and turns them into the producer's rows."""
+    """Collects the entries of one read, and turns them into the producer's rows."""
 
     def __init__(self, producer: Producer) -> None:
         self._fields = list(producer.fields)
-        self._claims: defaultdict[str, Claims] = defaultdict(Claims)
-        self._held: list[tuple[str, dict[str, Any]]] = []
-        self._rejected: dict[int, str] = {}
+        self._ids: defaultdict[str, IdRegistry] = defaultdict(IdRegistry)
+        self._pending: list[tuple[str, dict[str, Any], str | None]] = []
+        """Each entry's place, its fields, and the reason to reject it, if any."""
 
     def __contains__(self, node: Node) -> bool:
-        return node[1] in self._claims[node[0]]
+        return node[1] in self._ids[node[0]]
 
     def add(self, kind: str, id: str, names: Hashable, place: str, /, **values: Any) -> bool:
-        """Add a node, unless it is there. Returns False, and has it rejected, if other names have taken its id."""
-        claims = self._claims[SECOND_LABELS.get(kind, kind)]
-        new = id not in claims
-        if earlier := claims.rival(id, names, place):
+        """Add a node, unless it was added before. If other `names` have taken its id, reject it and return False."""
+        ids = self._ids[SECOND_LABELS.get(kind, kind)]
+        is_new = id not in ids
+        if earlier := ids.register(id, names, place):
             key, reason = collision(id, names, str(earlier))
-            self._rejected[len(self._held)] = reason
-            self._held.append((place, {"kind": kind, "id": key}))
-        elif new:
+            self._pending.append((place, {"kind": kind, "id": key}, reason))
+        elif is_new:
             edges = list(map(tuple, values.get("edges", ())))
-            self._held.append((place, values | {"kind": kind, "id": id, "edges": edges}))
+            self._pending.append((place, values | {"kind": kind, "id": id, "edges": edges}, None))
         return not earlier
 
     def link(self, edge: Edge, place: str) -> None:
         self.add(edge.type, edge.id, (), place, edges=[edge])
 
     def batches(self) -> Iterator[Batch]:
-        """What has been added since the last call."""
-        held, rejected = self._held, self._rejected
-        self._held, self._rejected = [], {}
-        for start in range(0, len(held), BATCH_ROWS):
-            places, entries = zip(*held[start : start + BATCH_ROWS], strict=True)
-            broken = {index - start: why for index, why in rejected.items() if start <= index < start + BATCH_ROWS}
+        """The entries that were added since the last call."""
+        pending, self._pending = self._pending, []
+        for start in range(0, len(pending), BATCH_ROWS):
+            places, entries, reasons = zip(*pending[start : start + BATCH_ROWS], strict=True)
+            broken = {index: reason for index, reason in enumerate(reasons) if reason}
             yield Batch([list(map(entry.get, self._fields)) for entry in entries], "", places, broken)

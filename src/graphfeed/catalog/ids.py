@@ -1,4 +1,4 @@
-"""The ids of a catalogue's nodes. They are Neocarta's, so tools made for its graph work on this one."""
+"""The ids of a catalogue's nodes. They match Neocarta's, so tools made for its graph work on this one."""
 
 import hashlib
 from collections.abc import Hashable
@@ -14,12 +14,12 @@ SECOND_LABELS = {
 
 
 def make_id(*names: str) -> str:
-    # Lower case looks across a dot for the end of a Greek word, so the dots come last.
+    # `lower` picks the Greek final sigma by the letters after it, even across a dot. So the dots are put in last.
     return "\0".join(names).lower().replace(" ", "_").replace("-", "_").replace("\0", ".")
 
 
 def hashed_id(parent: str, *texts: str) -> str:
-    """The id of a node that is known by its content."""
+    """The id of a node that is identified by its content."""
     return f"{parent}.{hashlib.md5('::'.join(texts).encode(), usedforsecurity=False).hexdigest()}"
 
 
@@ -28,7 +28,7 @@ def last_name(id: str, parent: str | None) -> str:
     return id.removeprefix(f"{parent}.") if parent else id
 
 
-class Claims:
+class IdRegistry:
     """One label's ids in one read. `Order-Items` and `order_items` have one id, and the first keeps it."""
 
     def __init__(self) -> None:
@@ -37,14 +37,14 @@ class Claims:
     def __contains__(self, id: str) -> bool:
         return hash(id) in self._first
 
-    def rival(self, id: str, names: Hashable, place: object) -> object | None:
-        """Claim an id. Returns the place of an earlier claim under other names."""
+    def register(self, id: str, names: Hashable, place: object) -> object | None:
+        """Returns None, or the place at which other names have already taken the id."""
         hashed = hash(names)
         first, earlier = self._first.setdefault(hash(id), (hashed, place))
         return None if first == hashed else earlier
 
 
 def collision(id: str, names: Hashable, earlier: str) -> tuple[str, str]:
-    """A key that leaves the first claim's record alone, and the reason to reject the second."""
+    """A key for the second record, which does not overwrite the first, and the reason to reject it."""
     cause = "ids ignore case, and count spaces and hyphens as _"
     return f"{id} {names}", f"its id collides with that of {earlier} ({cause}); rename one of them"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Level(NamedTuple):
-    """A label, and how a row names one of its nodes."""
+    """One level of the hierarchy, such as schemas: its label, and the columns that identify a node of it."""
 
     label: str
     id_column: str
@@ -14,14 +14,17 @@ class Level(NamedTuple):
     """The type of the edge from the parent."""
 
     def chain(self) -> list["Level"]:
-        """From the top down to this level."""
+        """The levels from the top of the hierarchy down to this one."""
         return [*(self.parent.chain() if self.parent else ()), self]
 
     def name_columns(self) -> list[str]:
         return [level.name_column for level in self.chain() if level.name_column]
 
+    def key_columns(self) -> list[str]:
+        return self.name_columns() or [self.id_column]
+
     def prefixed(self, prefix: str) -> "Level":
-        parent = self.parent and self.parent.prefixed(prefix)
+        parent = self.parent.prefixed(prefix) if self.parent else None
         return Level(self.label, prefix + self.id_column, f"{prefix}{self.name_column}", parent, self.edge)
 
 
@@ -42,7 +45,7 @@ class Sheet(NamedTuple):
     file: str
     node: Level | None
     properties: dict[str, str]
-    """By column. The first of a node's is required."""
+    """The property that each column gives. In a file of nodes, the first column is required."""
     edge: str = ""
     source: Level | None = None
     target: Level | None = None
@@ -52,9 +55,9 @@ class Sheet(NamedTuple):
 
     def required(self) -> list[str]:
         """The columns that the header must have."""
-        named = [self.node] if self.node else self.levels()
-        columns = [column for level in named for column in level.name_columns() or [level.id_column]]
-        return columns + [column for column in self.properties if self.node][:1]
+        if self.node:
+            return [*self.node.key_columns(), next(iter(self.properties))]
+        return [column for level in self.levels() for column in level.key_columns()]
 
     def id_columns(self) -> list[str]:
         """The columns that are enough to learn which nodes the file lists."""
@@ -64,42 +67,29 @@ class Sheet(NamedTuple):
         return list(dict.fromkeys([*self.required(), *self.properties, *(each.id_column for each in self.levels())]))
 
 
-def _nodes(file: str, level: Level, properties: dict[str, str]) -> Sheet:
-    return Sheet(file, level, properties, level.edge, level.parent, level)
+def _nodes(file: str, level: Level, *same: str, **renamed: str) -> Sheet:
+    """The columns in `same` give properties of the same name, and those in `renamed` give the property named."""
+    name = {level.name_column: "name"} if level.name_column and level is not VALUE else {}
+    return Sheet(file, level, name | renamed | {column: column for column in same}, level.edge, level.parent, level)
 
 
-def _named(file: str, level: Level, *same: str, **renamed: str) -> Sheet:
-    first = {str(level.name_column): "name"}
-    return _nodes(file, level, first | renamed | {name: name for name in (*same, "description")})
+_COLUMN_FACTS = ("is_primary_key", "is_foreign_key", "description")
+_SOURCE, _TARGET = COLUMN.prefixed("source_"), COLUMN.prefixed("target_")
 
-
-def _by_id(level: Level) -> Level:
-    return Level(level.label, level.id_column, None)
-
-
-COLUMNS = _named(
-    "column_info.csv", COLUMN, "is_primary_key", "is_foreign_key", data_type="type", is_nullable="nullable"
-)
+COLUMNS = _nodes("column_info.csv", COLUMN, *_COLUMN_FACTS, data_type="type", is_nullable="nullable")
 SHEETS = [
-    _named("database_info.csv", DATABASE, "platform", "service"),
-    _named("schema_info.csv", SCHEMA),
-    _named("table_info.csv", TABLE),
+    _nodes("database_info.csv", DATABASE, "platform", "service", "description"),
+    _nodes("schema_info.csv", SCHEMA, "description"),
+    _nodes("table_info.csv", TABLE, "description"),
     COLUMNS,
-    _named("glossary_info.csv", GLOSSARY, name="name"),
-    _named("category_info.csv", CATEGORY, name="name"),
-    _named("business_term_info.csv", TERM, name="name"),
-    _nodes("query_info.csv", QUERY, {"content": "content", "description": "description"}),
-    _nodes("value_info.csv", VALUE, {"value": "value"}),
-    Sheet(
-        "column_references_info.csv",
-        None,
-        {"criteria": "criteria"},
-        "REFERENCES",
-        COLUMN.prefixed("source_"),
-        COLUMN.prefixed("target_"),
-    ),
-    Sheet("query_table_info.csv", None, {}, "USES_TABLE", QUERY, _by_id(TABLE)),
-    Sheet("query_column_info.csv", None, {}, "USES_COLUMN", QUERY, _by_id(COLUMN)),
+    _nodes("glossary_info.csv", GLOSSARY, "name", "description"),
+    _nodes("category_info.csv", CATEGORY, "name", "description"),
+    _nodes("business_term_info.csv", TERM, "name", "description"),
+    _nodes("query_info.csv", QUERY, "content", "description"),
+    _nodes("value_info.csv", VALUE, "value"),
+    Sheet("column_references_info.csv", None, {"criteria": "criteria"}, "REFERENCES", _SOURCE, _TARGET),
+    Sheet("query_table_info.csv", None, {}, "USES_TABLE", QUERY, Level("Table", "table_id", None)),
+    Sheet("query_column_info.csv", None, {}, "USES_COLUMN", QUERY, Level("Column", "column_id", None)),
     Sheet("table_term_info.csv", None, {}, "TAGGED_WITH", TABLE, TERM),
     Sheet("column_term_info.csv", None, {}, "TAGGED_WITH", COLUMN, TERM),
 ]

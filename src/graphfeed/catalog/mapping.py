@@ -1,4 +1,7 @@
-"""The mapping of entries, for all three connectors."""
+"""The Python mapping for the entries of all three connectors.
+
+Any edit to `map_entry`, its docstring or its constants changes a stored fingerprint, and makes every user replay.
+"""
 
 from typing import Any
 
@@ -10,7 +13,7 @@ _LENT = {
     "OsiTable": ("name", "description"),
     "OsiColumn": ("name", "description", "is_primary_key", "is_foreign_key"),
 }
-"""What a semantic model says of a table or column only where no catalogue does."""
+"""The properties that a semantic model sets as shared properties, so that a catalogue's own values win."""
 
 
 def map_entry(entry: dict[str, Any], graph: Subgraph) -> None:

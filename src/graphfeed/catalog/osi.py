@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from graphfeed.catalog.entries import Entries, options_of
 from graphfeed.catalog.osi_document import VERSION, Document
-from graphfeed.catalog.osi_models import Models
+from graphfeed.catalog.osi_models import ModelConverter
 from graphfeed.config.base import Model, Name
 from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
@@ -36,35 +36,27 @@ class _Options(Model):
 
 class _Yaml(Yaml):
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        """A file without a document is more likely cut short than meant to delete its models."""
+        """A file without a document was more likely truncated than meant to delete its models."""
         if not (batches := list(super().stream(file, name))):
             raise SourceError(f"{name}: it holds no document; get the whole file, or remove it")
         return iter(batches)
 
 
-class _Files(FileSource):
+class Osi(FileSource):
     def __init__(self, producer: Producer, folder: Path, where: str, stop: threading.Event) -> None:
-        super().__init__(producer, folder, where, stop)
-        self._format = _Yaml(producer, where)
-
-
-class Osi:
-    def __init__(self, producer: Producer, folder: Path, where: str, stop: threading.Event) -> None:
-        files = _DOCUMENTS | {"file": options_of(producer, _Options).file, "encoding": producer.encoding}
-        self._files = _Files(Producer.model_validate(files), folder, where, stop)
-        self._producer = producer
+        options = {"file": options_of(producer, _Options).file, "encoding": producer.encoding}
+        documents = Producer.model_validate(_DOCUMENTS | options)
+        super().__init__(documents, folder, where, stop)
+        self._format, self._producer = _Yaml(documents, where), producer
 
     def read(self, position: Position | None) -> Read:
         read = Read(iter(()))
-        read.batches = self._batches(self._files.read(position), read)
+        read.batches = self._entry_batches(super().read(position), read)
         return read
 
-    def close(self) -> None:
-        self._files.close()
-
-    def _batches(self, files: Read, read: Read) -> Iterator[Batch]:
+    def _entry_batches(self, files: Read, read: Read) -> Iterator[Batch]:
         entries, position = Entries(self._producer), None
-        models = Models(entries)
+        models = ModelConverter(entries)
         for batch in files.batches:
             position, file = batch.position or position, batch.origin.removesuffix(" #")
             for index, (version, text) in enumerate(batch.rows):
@@ -85,9 +77,9 @@ def _validated(version: object, models: str | None, file: str) -> Document:
     if version not in (None, "", VERSION):
         log.warning("%s: its version is not %s, so what that version lacks is left out", file, VERSION)
     try:
-        return Document.model_validate({"version": version, "semantic_model": models and json.loads(models)})
+        return Document.model_validate({"version": version, "semantic_model": json.loads(models or "null")})
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])[1:]
         cause = first["msg"].removeprefix("Value error, ")
-        raise SourceError(f"{file}: {place}: {cause}; mend it to fit OSI {VERSION}") from None
+        raise SourceError(f"{file}: {place}: {cause}; change it to fit OSI {VERSION}") from None

@@ -16,18 +16,18 @@ log = logging.getLogger(__name__)
 
 _PART = r'`[^`.]+`|"[^".]+"|\w[\w$-]*'
 _DOTTED = re.compile(rf"(?:{_PART})(?:\.(?:{_PART}))*|`[^`]+`")
-_TAGGED = ("Table", "Column", "Metric")
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-class Models:
+class ModelConverter:
     def __init__(self, entries: Entries) -> None:
         self._entries = entries
         self._terms: dict[str, tuple[str, str]] = {}
-        self._of_columns: list[tuple[Edge, str]] = []
+        """Each synonym's spelling and place, by id."""
+        self._column_edges: list[tuple[Edge, str]] = []
         self._model = ""
 
     def add(self, model: SemanticModel, version: str, place: str) -> None:
@@ -41,11 +41,9 @@ class Models:
             at = f"{place}.datasets[{number}]"
             if owner := self._dataset(dataset, at):
                 owners[dataset.name] = owner
+                self._aspects(owner, dataset, at)
                 self._link("HAS_TABLE" if owner[0] == "Table" else "HAS_QUERY", domain, owner, at)
-                foreign = [
-                    name for each in model.relationships if each.from_ == dataset.name for name in each.from_columns
-                ]
-                self._fields(dataset, owner, set(map(make_id, foreign)), at)
+                self._fields(dataset, owner, model.relationships, at)
         for number, relationship in enumerate(model.relationships):
             if {relationship.from_, relationship.to} <= owners.keys():
                 self._join(relationship, owners, f"{place}.relationships[{number}]")
@@ -58,8 +56,8 @@ class Models:
         """Add what depends on all the models. A join may name a column that is no field, which then has no edge."""
         for id, (name, place) in self._terms.items():
             self._entries.add("BusinessTerm", id, (), place, name=name)
-        for edge, place in self._of_columns:
-            if all(end in self._entries for end in (edge[1:3], edge[3:5])):
+        for edge, place in self._column_edges:
+            if (edge.from_label, edge.from_id) in self._entries and (edge.to_label, edge.to_id) in self._entries:
                 self._entries.link(edge, place)
 
     def _node(self, kind: str, id: str, names: Any, part: Named, place: str, /, **values: Any) -> bool:
@@ -69,40 +67,42 @@ class Models:
         self._entries.link(Edge(type, *source, *target), place)
 
     def _dataset(self, dataset: Dataset, place: str) -> Node | None:
+        """Add a dataset's Query or Table. Returns None if its id collides with another."""
         source = dataset.source
         if not _DOTTED.fullmatch(source.strip()):
             node = ("Query", hashlib.sha256(source.encode()).hexdigest())
-            self._note_shared(node, place)
+            self._warn_if_shared(node, place)
             self._node("Query", node[1], (), dataset, place, content=source)
-        else:
-            names = tuple(name.strip('`"') for name in source.strip().split("."))
-            if len(names) != 3:
-                raise SourceError(f"{place}.source: it is neither database.schema.table nor a query; write one of them")
-            database, schema, table = (make_id(*names[:length]) for length in (1, 2, 3))
-            self._entries.add("Database", database, (), place, name=names[0])
-            edges = [Edge("HAS_SCHEMA", "Database", database, "Schema", schema)]
-            self._entries.add("Schema", schema, (), place, name=names[1], edges=edges)
-            node, unique = ("Table", table), list(filter(None, dataset.unique_keys))
-            self._note_shared(node, place)
-            keys = {"primary_key": dataset.primary_key, "unique_keys": json.dumps(unique) if unique else None}
-            edges = [Edge("HAS_TABLE", "Schema", schema, *node)]
-            if not self._node("OsiTable", table, _folded(names), dataset, place, source=source, edges=edges, **keys):
-                return None
-        self._aspects(node, dataset, place)
-        return node
+            return node
+        names = [name.strip('`"') for name in source.strip().split(".")]
+        if len(names) != 3:
+            raise SourceError(f"{place}.source: it is neither database.schema.table nor a query; write one of them")
+        database, schema, node = make_id(names[0]), make_id(*names[:2]), ("Table", make_id(*names))
+        self._entries.add("Database", database, (), place, name=names[0])
+        edges = [Edge("HAS_SCHEMA", "Database", database, "Schema", schema)]
+        self._entries.add("Schema", schema, (), place, name=names[1], edges=edges)
+        self._warn_if_shared(node, place)
+        unique_keys = list(filter(None, dataset.unique_keys))
+        keys = {"primary_key": dataset.primary_key, "unique_keys": json.dumps(unique_keys) if unique_keys else None}
+        edges = [Edge("HAS_TABLE", "Schema", schema, *node)]
+        # Most warehouses ignore case, so sources that differ only in case are one table.
+        lower_names = tuple(map(str.lower, names))
+        is_added = self._node("OsiTable", node[1], lower_names, dataset, place, source=source, edges=edges, **keys)
+        return node if is_added else None
 
-    def _note_shared(self, node: Node, place: str) -> None:
+    def _warn_if_shared(self, node: Node, place: str) -> None:
         if node in self._entries:
             log.warning("%s: an earlier dataset has this source, so they are one node with the earlier's name", place)
 
-    def _fields(self, dataset: Dataset, owner: Node, foreign: set[str], place: str) -> None:
+    def _fields(self, dataset: Dataset, owner: Node, joins: list[Relationship], place: str) -> None:
+        foreign_keys = {make_id(name) for join in joins if join.from_ == dataset.name for name in join.from_columns}
         for number, field in enumerate(dataset.fields):
             at, column = f"{place}.fields[{number}]", _column(owner, field.name)
             values = {
                 "label": field.label,
                 "is_primary_key": field.name in dataset.primary_key,
-                "is_foreign_key": make_id(field.name) in foreign,
-                "is_time_dimension": field.dimension and field.dimension.is_time,
+                "is_foreign_key": make_id(field.name) in foreign_keys,
+                "is_time_dimension": field.dimension.is_time if field.dimension else None,
                 "edges": [Edge("HAS_COLUMN" if owner[0] == "Table" else "USES_COLUMN", *owner, *column)],
             }
             if self._node("OsiColumn", column[1], field.name, field, at, **values):
@@ -116,17 +116,14 @@ class Models:
         if not self._entries.add(*join, place, place, edges=edges, **values):
             return
         self._extensions(join, relationship, place)
-        for near_name, far_name in zip(relationship.from_columns, relationship.to_columns, strict=True):
-            near, far = _column(source, near_name), _column(target, far_name)
-            edges = [
-                Edge("USED_IN_JOIN", *near, *join),
-                Edge("USED_IN_JOIN", *far, *join),
-                Edge("REFERENCES", *near, *far),
-            ]
-            self._of_columns += [(edge, place) for edge in edges]
+        for from_name, to_name in zip(relationship.from_columns, relationship.to_columns, strict=True):
+            start, end = _column(source, from_name), _column(target, to_name)
+            self._column_edges += [(Edge("USED_IN_JOIN", *column, *join), place) for column in (start, end)]
+            self._column_edges.append((Edge("REFERENCES", *start, *end), place))
 
     def _expressions(self, owner: Node, part: Metric, place: str) -> None:
-        for each in part.expression.dialects if part.expression else ():
+        dialects = part.expression.dialects if part.expression else []
+        for each in dialects:
             id = hashed_id(owner[1], each.dialect, each.expression)
             edges = [Edge("HAS_EXPRESSION", *owner, "Expression", id)]
             self._entries.add("Expression", id, (), place, edges=edges, **each.model_dump())
@@ -138,9 +135,11 @@ class Models:
             return
         data = as_text(part.ai_context)
         self._aspect("OsiAiContext", hashed_id(self._model, data), owner, place, data=data)
-        for synonym in _synonyms(data) if owner[0] in _TAGGED else ():
+        if owner[0] not in ("Table", "Column", "Metric"):
+            return
+        for synonym in _synonyms(data):
             id = make_id("osi", "synonyms", synonym)
-            # The graph keeps no order, so the spelling that is kept must not depend on one.
+            # An export loses the order of the parts, so the chosen spelling must not depend on it.
             self._terms[id] = min(self._terms.get(id, (synonym, place)), (synonym, place))
             self._link("TAGGED_WITH", owner, ("BusinessTerm", id), place)
 
@@ -158,11 +157,6 @@ class Models:
 
 def _column(owner: Node, name: str) -> Node:
     return "Column", f"{owner[1]}.{make_id(name)}"
-
-
-def _folded(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Most warehouses ignore case, so sources that differ only in it are one table."""
-    return tuple(map(str.lower, names))
 
 
 def _synonyms(data: str) -> list[str]:

@@ -10,16 +10,16 @@ from pydantic import Field as Described
 
 from graphfeed.config.base import ConfigError, Duration, Model, Name, Names, seconds, unknown
 
-_PAGINGS = ("link_header", "next_url", "token", "page", "offset")
+_STYLES = ("link_header", "next_url", "token", "page", "offset")
 
 
 def _text(value: Any) -> Any:
     """YAML reads a numeric password as a number, a first cursor as a time, and an empty variable as null."""
     if isinstance(value, date):
         return value.isoformat().replace("+00:00", "Z")
-    if isinstance(value, bool):
+    if isinstance(value, bool | int | float):
         return str(value).lower()
-    return "" if value is None else str(value) if isinstance(value, int | float) else value
+    return "" if value is None else value
 
 
 def _interval(value: Any) -> float:
@@ -91,41 +91,39 @@ class Paginate(Model):
     keep: Names | None = Described(None, description="The only `params` sent after the first page. Default: all.")
     prefix: Name | None = Described(None, description="The start of the path that next links lack, such as /wiki.")
     end_statuses: list[int] = Described([], description="Statuses that the API answers past its last page.")
-    recheck: bool | None = Described(None, description="Look for records that slid between pages.")
+    recheck: bool | None = Described(None, description="Look for records that moved between pages.")
 
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, data: Any) -> Any:
         if isinstance(data, str) and data != "link_header":
-            cure = f"write {{{data}: ...}}" if data in _PAGINGS else unknown("paging", data, _PAGINGS)
-            raise ConfigError(cure)
+            raise ConfigError(f"write {{{data}: ...}}" if data in _STYLES else unknown("pagination", data, _STYLES))
         return {"link_header": True} if data == "link_header" else data
 
     @property
-    def way(self) -> str:
-        return next(name for name in _PAGINGS if getattr(self, name))
+    def style(self) -> str:
+        return next(name for name in _STYLES if getattr(self, name))
 
     @property
-    def sent_as(self) -> str | None:
+    def is_numbered(self) -> bool:
+        return bool(self.page or self.offset)
+
+    @property
+    def page_param(self) -> str | None:
         return self.param or self.page or self.offset
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if sum(bool(getattr(self, name)) for name in _PAGINGS) != 1:
-            raise ConfigError(f"`paginate` needs exactly one of: {', '.join(_PAGINGS)}")
+    def _consistent(self) -> Self:
+        if sum(bool(getattr(self, name)) for name in _STYLES) != 1:
+            raise ConfigError(f"`paginate` needs exactly one of: {', '.join(_STYLES)}")
         if bool(self.token) != bool(self.param):
-            raise ConfigError(
-                "`token` and `param` go together: where the token is found, and the parameter that takes it"
-            )
-        numbered = self.way in ("page", "offset")
-        for name in ("total", "pages"):
-            if getattr(self, name) and not numbered:
-                raise ConfigError(f"`{name}` ends only `page` and `offset` paging; remove it", name)
-        if self.end_statuses and not numbered:
-            raise ConfigError("`end_statuses` ends only `page` and `offset` paging; remove it", "end_statuses")
-        if self.prefix and self.sent_as:
+            raise ConfigError("`token` and `param` go together: the token's path, and the parameter that takes it")
+        for name in ("total", "pages", "end_statuses"):
+            if getattr(self, name) and not self.is_numbered:
+                raise ConfigError(f"`{name}` ends only `page` and `offset` pagination; remove it", name)
+        if self.prefix and self.page_param:
             raise ConfigError("`prefix` is for `link_header` and `next_url`; remove it", "prefix")
-        if numbered and isinstance(self.start, str):
+        if self.is_numbered and isinstance(self.start, str):
             if not self.start.isdecimal():
                 raise ConfigError("expected a whole number", "start")
             self.start = int(self.start)
@@ -133,7 +131,7 @@ class Paginate(Model):
 
 
 class Cursor(Model):
-    field: str = Described(description="The producer's field that rises when a record changes.")
+    field: str = Described(description="The producer's field that increases when a record changes.")
     param: Name | None = Described(None, description="The parameter that takes the cursor.")
     lookback: Duration | None = Described(None, description="How far back to ask. Default: 10m, or 100 for an int.")
     format: Name | None = Described(None, description="iso, seconds, millis, micros or a strftime pattern.")
@@ -154,10 +152,10 @@ class Cursor(Model):
 
 
 class Retry(Model):
-    times: int = Described(5, ge=0, description="How often a request is tried again.")
+    times: int = Described(5, ge=0, description="How often a request is retried.")
     wait: Duration = Described(0.5, description="The first wait. Each later one is twice as long.")
     max_wait: Duration = Described(900, description="The longest wait, whatever the server asks for.")
-    statuses: list[int] = Described([], description="More statuses to try again, beside 408, 425, 429 and 5xx.")
+    statuses: list[int] = Described([], description="More statuses to retry, besides 408, 425, 429 and 5xx.")
 
 
 class Tls(Model):
@@ -175,11 +173,11 @@ class Request(Model):
     body: dict[str, Any] | list[Any] | str | None = Described(None, description="JSON, or text such as SOAP.")
     form: dict[str, Any] | None = Described(None, description="A form-encoded body.")
     paginate: Paginate | None = None
-    fail_when: Name | None = Described(None, description="The path to a value that marks a reply as an error.")
-    empty_when: Name | None = Described(None, description="The path to a value that marks a reply as empty.")
+    fail_when: Name | None = Described(None, description="The path to a value that marks a response as an error.")
+    empty_when: Name | None = Described(None, description="The path to a value that marks a response as empty.")
     ignore: list[int] = Described([], description="Statuses of a first page that mean there are no records.")
-    disregard: Names = Described([], description="Paths in a reply that only seem to promise more records, or all.")
-    children: dict[str, "Child"] = Described({}, description="Requests for each record, folded into it by name.")
+    disregard: Names = Described([], description="Paths that only seem to signal more records, or all.")
+    children: dict[str, "Child"] = Described({}, description="Requests for each record, added to it by name.")
 
     @field_validator("method", mode="before")
     @classmethod
@@ -194,7 +192,7 @@ class Request(Model):
 
 
 class Child(Request):
-    records: str | None = Described(None, description="The path to the records in the reply.")
+    records: str | None = Described(None, description="The path to the records in the response.")
 
 
 class Listing(Child):
@@ -206,10 +204,10 @@ class Http(Request):
     cursor: Cursor | None = None
     each: dict[str, list[Text] | Listing] = Described({}, description="Repeat the request for each value of a name.")
     rate: Rate | None = Described(None, description="The most requests to send, such as 10/s.")
-    concurrency: int = Described(4, ge=1, le=64, description="The most requests under way at once.")
+    concurrency: int = Described(4, ge=1, le=64, description="The most concurrent requests.")
     retry: Retry = Described(default_factory=lambda: Retry.model_validate({}))
     timeout: Duration = Described(60, gt=0, description="The deadline for a request, or for each MiB of a dump.")
-    max_size: Size | None = Described(None, description="The largest reply. Default: 64MB, or 256GB for a dump.")
+    max_size: Size | None = Described(None, description="The largest response. Default: 64MB, or 256GB for a dump.")
     tls: Tls | None = None
-    proxy: Text = Described("", repr=False, description="Default: HTTPS_PROXY and its kin.")
+    proxy: Text = Described("", repr=False, description="Default: HTTPS_PROXY, HTTP_PROXY and NO_PROXY.")
     trust: Names = Described([], description="More origins that may be sent the credentials.")

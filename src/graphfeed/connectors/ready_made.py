@@ -24,5 +24,5 @@ def connector_files(name: str) -> dict[str, str]:
 
 
 def needed_variables(files: dict[str, str]) -> list[str]:
-    """Those without a default."""
+    """The variables in these files that have no default."""
     return list(dict.fromkeys(re.findall(r"\$\{(\w+)\}", "".join(files.values()))))

@@ -34,7 +34,7 @@ class Asked:
 
 @dataclass
 class Answer:
-    """`body` is bytes, text, JSON, or a generator of bytes. Without a status, the body is the whole raw reply."""
+    """`body` is bytes, text, JSON, or a generator of bytes. Without a status, the body is the whole raw response."""
 
     body: object = b""
     status: int | None = 200
@@ -102,7 +102,7 @@ class Bench:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.answer, server.asked = answer, []
         server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.002,), daemon=True).start()
         self._stack.callback(server.server_close)
         self._stack.callback(server.shutdown)
         return server
@@ -119,6 +119,9 @@ class Bench:
 @pytest.fixture(name="bench")
 def bench_fixture(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHFEED_HOME", str(tmp_path / "home"))
+    # Trust no public authority. Loading them all would take longer than most of these tests.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     for name in ("http_proxy", "https_proxy", "all_proxy"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)

@@ -5,15 +5,7 @@ from urllib.parse import parse_qsl
 import pytest
 import trustme
 
-from tests.sources.http.mock_http import (
-    Answer,
-    attempt,
-    bench_fixture,  # noqa: F401
-    items,
-    poll,
-    stamp,  # noqa: F401
-    table,
-)
+from tests.sources.http.mock_http import Answer, attempt, items, poll, table
 
 SECRETS = {
     "auth": {"bearer": "secret1", "header": {"X-Key": "secret2"}, "query": {"key": "secret3"}},

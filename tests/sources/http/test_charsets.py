@@ -4,12 +4,7 @@ import gzip
 
 import pytest
 
-from tests.sources.http.mock_http import (
-    Answer,
-    attempt,
-    bench_fixture,  # noqa: F401
-    poll,
-)
+from tests.sources.http.mock_http import Answer, attempt, poll
 
 TEXT = "It’s 5 €"
 XML, CSV = f"<r><i><id>{TEXT}</id></i></r>", f"id,updated\n{TEXT},\n"

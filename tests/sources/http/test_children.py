@@ -3,15 +3,8 @@ import threading
 
 import pytest
 
-from tests.sources.http.mock_http import (
-    Answer,
-    attempt,  # noqa: F401
-    bench_fixture,  # noqa: F401
-    items,
-    poll,
-    stamp,
-    table,
-)
+from graphfeed import limits
+from tests.sources.http.mock_http import Answer, items, poll, stamp, table
 
 READERS = {"fields": {"id": "string", "updated": "timestamp", "readers": {"path": "acl[].login", "many": True}}}
 CHILDREN = {"acl": {"url": "/items/{{id}}/readers"}}
@@ -36,7 +29,7 @@ def test_an_empty_list_revokes_and_a_failure_breaks_only_its_record(bench, statu
     assert (result.complete, len(server.asked)) == (True, 3 + tries)
 
 
-def test_a_failure_that_passes_breaks_no_record_however_many_are_refused(bench):
+def test_a_transient_failure_breaks_no_record_however_many_are_refused(bench):
     def readers(asked):
         number = int(asked.path.split("/")[2])
         is_first_try = sum(each.path == asked.path for each in server.asked) == 1
@@ -136,7 +129,7 @@ def test_a_value_that_cannot_stay_text_rejects_its_record(bench, child, value):
     assert (list(result.batches[0].broken), len(server.asked)) == ([1], 2)
 
 
-def test_a_record_s_link_is_followed_only_at_home(bench):
+def test_a_record_s_link_is_followed_only_to_a_trusted_origin(bench):
     other = bench.serve(lambda _: [])
     server = bench.serve(api([{"id": 1, "to": "/x?a=b"}, {"id": 2, "to": other.url}], lambda _: [{"login": "ann"}]))
     result = poll(bench.source(server.url, READERS, children={"acl": {"url": "{{to}}"}}))
@@ -149,3 +142,10 @@ def test_xml_children(bench):
     children = {"acl": {"url": "/x/{{@id}}", "records": "l/user"}}
     source = bench.source(server.url, {"format": "xml", "records": "r/i", "fields": fields}, children=children)
     assert poll(source).rows == [["7", ["/x/7"]]]
+
+
+def test_an_endless_child_list_is_refused(bench, monkeypatch):
+    monkeypatch.setattr(limits, "CHILD_PAGES", 5)
+    server = bench.serve(lambda _: [{"id": len(server.asked)}])
+    source = bench.source(server.url, children={"c": {"url": "/c", "paginate": {"page": "page"}}})
+    assert "page 6: too many pages" in poll(source).batches[0].broken[0]

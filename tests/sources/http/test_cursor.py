@@ -7,15 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.sources.http.mock_http import (
-    Answer,
-    attempt,
-    bench_fixture,  # noqa: F401
-    items,
-    poll,
-    stamp,
-    table,
-)
+from tests.sources.http.mock_http import Answer, attempt, items, poll, stamp, table
 
 CURSOR = {"field": "updated", "param": "since"}
 PAGED = {"cursor": CURSOR, "paginate": {"page": "page"}}
@@ -58,7 +50,7 @@ def test_a_late_row_arrives_by_the_default_lookback(bench):
 
 
 @pytest.mark.parametrize("status", [500, 410])
-def test_a_broken_newest_first_walk_starts_again(bench, status):
+def test_a_broken_newest_first_read_starts_again(bench, status):
     listing, broken = table(items(25)[::-1]), [True]
     server = bench.serve(
         lambda asked: Answer(status=status) if broken and asked.query["page"] == "2" else listing(asked)
@@ -71,8 +63,8 @@ def test_a_broken_newest_first_walk_starts_again(bench, status):
 
 
 @pytest.mark.parametrize("count", [11, 35])
-@pytest.mark.parametrize("way", ["page", "offset"])
-def test_a_row_that_slides_across_a_boundary_arrives(bench, way, count):
+@pytest.mark.parametrize("style", ["page", "offset"])
+def test_a_row_that_moves_across_a_boundary_arrives(bench, style, count):
     rows = items(count)
 
     def answer(asked):
@@ -81,7 +73,7 @@ def test_a_row_that_slides_across_a_boundary_arrives(bench, way, count):
         return table(rows)(asked)
 
     server = bench.serve(answer)
-    result = poll(bench.source(server.url, cursor=CURSOR, paginate={way: way}))
+    result = poll(bench.source(server.url, cursor=CURSOR, paginate={style: style}))
     assert (result.ids, result.slippery) == (list(range(count)), True)
 
 
@@ -119,7 +111,7 @@ def test_the_cursor_is_sent_as_the_api_writes_it(bench, kind, written, format, s
     assert [asked.query for asked in server.asked] == [{}, {"since": sent}]
 
 
-def test_a_full_read_comes_round(bench):
+def test_a_full_read_is_repeated(bench):
     source = bench.source(bench.serve(table(items(5))).url, **PAGED)
     position = poll(source).position
     again = poll(source, position | {"full_read": position["full_read"] - 3601})
@@ -162,6 +154,7 @@ def test_a_new_list_is_read_from_its_start(bench):
     assert len(poll(source, position).ids) == 5
 
 
+@pytest.mark.servers
 def test_ties_from_a_real_datasette(bench, tmp_path):
     database = sqlite3.connect(tmp_path / "news.db", isolation_level=None)
     database.execute("create table items (id integer primary key, updated text)")
@@ -188,7 +181,7 @@ def test_ties_from_a_real_datasette(bench, tmp_path):
             database.close()
 
 
-def test_a_capped_reply_that_is_out_of_order_is_a_named_failure(bench):
+def test_a_capped_response_that_is_out_of_order_is_a_named_failure(bench):
     rows = [{"id": id, "updated": stamp(second)} for id, second in enumerate([3, 1, 9])]
     server = bench.serve(lambda _: {"items": rows, "meta": {"total": 43}})
     result = attempt(bench.source(server.url, {"records": "items"}, cursor=CURSOR))

@@ -2,15 +2,7 @@
 
 import pytest
 
-from tests.sources.http.mock_http import (
-    Answer,
-    attempt,
-    bench_fixture,  # noqa: F401
-    items,
-    poll,
-    stamp,
-    table,
-)
+from tests.sources.http.mock_http import Answer, attempt, items, poll, stamp, table
 
 CURSOR = {"cursor": {"field": "updated", "param": "since"}, "paginate": {"page": "page"}}
 WINDOWS = CURSOR | {
@@ -74,7 +66,7 @@ def test_an_ignored_status_without_each_is_noted(bench, paginate):
 
 @pytest.mark.parametrize("http", [CURSOR, WINDOWS])
 @pytest.mark.parametrize("status", [500, 404])
-def test_a_parent_that_was_away_gets_what_it_missed_and_holds_no_other_back(bench, forge, http, status):
+def test_a_parent_that_was_failing_gets_what_it_missed_and_holds_no_other_back(bench, forge, http, status):
     source = bench.source(forge.url, each=LISTED, ignore=[404], **http)
     position = poll(source).position | {"cursor": stamp(3600)}
     forge.statuses["a"] = status

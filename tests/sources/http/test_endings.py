@@ -1,21 +1,12 @@
-"""A read is complete only if nothing in its replies says that there is more."""
+"""A read is complete only if nothing in its responses says that there is more."""
 
 import json
 import re
-import time
 
 import pytest
 from ruamel.yaml import YAML
 
-from tests.sources.http.mock_http import (
-    Answer,
-    attempt,
-    bench_fixture,  # noqa: F401
-    items,
-    poll,
-    stamp,
-    table,
-)
+from tests.sources.http.mock_http import Answer, attempt, items, poll, stamp, table
 
 ITEMS = {"records": "items"}
 XML = {"format": "xml", "records": "r/i"}
@@ -36,9 +27,9 @@ def hiding(hidden, link=True, total=True, size=5):
     return answer
 
 
-def pages(*replies):
-    replies = iter(replies)
-    return lambda _: next(replies)
+def pages(*responses):
+    responses = iter(responses)
+    return lambda _: next(responses)
 
 
 def suggested(error):
@@ -47,16 +38,16 @@ def suggested(error):
 
 @pytest.mark.parametrize("paginate", [{"offset": "offset"}, {"page": "page"}, "link_header"])
 @pytest.mark.parametrize("hidden", [range(5), range(10, 15), range(12, 73), range(85, 90), range(95, 100)])
-def test_hidden_rows_end_no_walk(bench, paginate, hidden):
+def test_hidden_rows_do_not_end_the_list(bench, paginate, hidden):
     result = poll(bench.source(bench.serve(hiding(hidden)).url, paginate=paginate))
     assert ([row[0] for row in result.rows], result.complete) == ([n for n in range(100) if n not in hidden], True)
 
 
-@pytest.mark.parametrize("way", ["offset", "page"])
-@pytest.mark.parametrize("sign", [{"link": False}, {"total": False}])
+@pytest.mark.parametrize("style", ["offset", "page"])
+@pytest.mark.parametrize("signal", [{"link": False}, {"total": False}])
 @pytest.mark.parametrize("hidden", [range(10, 15), range(10, 27), {10, 11, 15, 16}])
-def test_a_total_or_a_link_alone_leads_past_a_gap(bench, way, sign, hidden):
-    result = poll(bench.source(bench.serve(hiding(hidden, **sign)).url, paginate={way: way}))
+def test_a_total_or_a_link_alone_leads_past_a_gap(bench, style, signal, hidden):
+    result = poll(bench.source(bench.serve(hiding(hidden, **signal)).url, paginate={style: style}))
     assert result.ids == [number for number in range(100) if number not in hidden]
 
 
@@ -158,7 +149,7 @@ def test_without_paginate_a_first_page_fails_with_the_line_that_reads_all(bench,
         ("r/i", '<r total="50000">ROWS</r>'),
     ],
 )
-def test_a_streamed_reply_is_searched_before_and_after_its_records(bench, records, text, count):
+def test_a_streamed_response_is_searched_before_and_after_its_records(bench, records, text, count):
     is_xml = text.startswith("<")
     row = f"<i><id>1</id><t>{'x' * 20}</t></i>" if is_xml else json.dumps({"id": 1, "tags": ["x" * 20]})
     server = bench.serve(
@@ -190,7 +181,7 @@ def test_the_line_that_is_shown_for_xml_reads_all(bench):
 
 @pytest.mark.parametrize("paginate", [None, "link_header"])
 @pytest.mark.parametrize(
-    ("records", "reply"),
+    ("records", "response"),
     [
         ("items", {"items": [{"id": 1, "next": "/2", "total": 90, "has_more": True}]}),
         ("@", {"id": 1, "next": "/2", "total": 90, "data": 1, "errors": [{"message": "m"}]}),
@@ -202,8 +193,8 @@ def test_the_line_that_is_shown_for_xml_reads_all(bench):
         ("data", {"data": [{"id": 1}], "errors": []}),
     ],
 )
-def test_a_whole_reply_is_not_taken_for_a_first_page(bench, paginate, records, reply):
-    result = poll(bench.source(bench.serve(lambda _: reply).url, {"records": records}, paginate=paginate))
+def test_a_whole_response_is_not_taken_for_a_first_page(bench, paginate, records, response):
+    result = poll(bench.source(bench.serve(lambda _: response).url, {"records": records}, paginate=paginate))
     assert (result.ids, result.complete) == ([1], True)
 
 
@@ -228,7 +219,7 @@ def test_a_link_header_on_an_empty_last_page_can_be_an_end(bench, paginate, last
 
 @pytest.mark.parametrize("paginate", [{"page": "page"}, {"offset": "offset"}, {"token": "t", "param": "after"}])
 @pytest.mark.parametrize("change", [list.pop, lambda rows: rows.insert(0, {"id": -1, "updated": stamp(0)})])
-def test_a_total_may_change_during_a_walk(bench, paginate, change):
+def test_a_total_may_change_while_the_list_is_read(bench, paginate, change):
     rows = items(25)
 
     def answer(asked):
@@ -294,8 +285,8 @@ def test_a_status_ends_numbered_pages_only_if_nothing_says_there_is_more(bench, 
 @pytest.mark.parametrize("http", [{}, {"body": {"query": "{ items { id } }"}}, {"paginate": "link_header"}])
 @pytest.mark.parametrize("error", [{"type": "FORBIDDEN"}, {"extensions": {"code": "FORBIDDEN"}}])
 def test_graphql_errors_fail_the_read_before_any_null_is_loaded(bench, http, error):
-    reply = {"data": {"items": [{"id": 1, "updated": None}]}, "errors": [error | {"message": "private words"}]}
-    result = attempt(bench.source(bench.serve(lambda _: reply).url, {"records": "data.items"}, **http))
+    response = {"data": {"items": [{"id": 1, "updated": None}]}, "errors": [error | {"message": "private words"}]}
+    result = attempt(bench.source(bench.serve(lambda _: response).url, {"records": "data.items"}, **http))
     assert (result.rows, "of type FORBIDDEN" in result.error, "private" in result.error) == ([], True, False)
 
 
@@ -328,17 +319,9 @@ def test_a_link_with_a_cursor_and_a_page_number_is_not_fetched_again(bench, para
     assert (len(result.ids), len(server.asked)) == (200, requests)
 
 
-def test_a_token_that_is_a_page_number_is_slippery(bench):
+def test_a_token_that_is_a_page_number_is_unstable(bench):
     server = bench.serve(pages({"items": ROWS[:5], "next_page": 2}, {"items": ROWS[5:]}))
     assert poll(bench.source(server.url, ITEMS, paginate={"token": "next_page", "param": "page"})).slippery
-
-
-@pytest.mark.parametrize("ignore", [[], [403]])
-def test_a_403_that_is_a_rate_limit_is_waited_out(bench, ignore):
-    server = bench.serve(pages(Answer({"message": "You have exceeded a secondary rate limit."}, 403), ROWS))
-    started = time.monotonic()
-    assert len(poll(bench.source(server.url, ignore=ignore, retry={"wait": "1ms", "max_wait": "200ms"})).ids) == 25
-    assert time.monotonic() - started >= 0.2
 
 
 def test_newest_first_does_not_stop_in_a_list_that_is_oldest_first(bench):

@@ -2,15 +2,8 @@ import json
 
 import pytest
 
-from tests.sources.http.mock_http import (
-    Answer,
-    attempt,
-    bench_fixture,  # noqa: F401
-    items,
-    poll,
-    stamp,  # noqa: F401
-    table,
-)
+from graphfeed import limits
+from tests.sources.http.mock_http import Answer, attempt, items, poll, table
 
 ITEMS = {"records": "items"}
 ROWS = items(25)
@@ -36,17 +29,17 @@ def everything(asked):
         ({"offset": "at", "total": "total"}, 3),
     ],
 )
-def test_each_paging_lists_everything(bench, paginate, requests):
+def test_each_pagination_style_lists_everything(bench, paginate, requests):
     server = bench.serve(everything)
     result = poll(bench.source(server.url, ITEMS, paginate=paginate))
     assert [row[0] for row in result.rows] == list(range(25))
     assert (len(server.asked), result.complete, result.slippery) == (requests, True, "offset" in paginate)
 
 
-@pytest.mark.parametrize("way", ["page", "offset"])
-def test_a_capped_page_is_not_the_last(bench, way):
+@pytest.mark.parametrize("style", ["page", "offset"])
+def test_a_capped_page_is_not_the_last(bench, style):
     server = bench.serve(table(items(120), size=50))
-    assert len(poll(bench.source(server.url, params={"limit": 100}, paginate={way: way})).rows) == 120
+    assert len(poll(bench.source(server.url, params={"limit": 100}, paginate={style: style})).rows) == 120
 
 
 @pytest.mark.parametrize("paginate", [{"page": "p"}, {"offset": "o"}, {"token": "next", "param": "t"}])
@@ -79,12 +72,12 @@ def test_a_link_is_followed_through_an_empty_page(bench):
 
 
 @pytest.mark.parametrize(
-    ("link", "slippery"), [("?page=2", True), ("?a=b&offset=10", True), ("?after=x&per_page=10&pageSize=5", False)]
+    ("link", "unstable"), [("?page=2", True), ("?a=b&offset=10", True), ("?after=x&per_page=10&pageSize=5", False)]
 )
-def test_a_link_that_counts_records_is_slippery(bench, link, slippery):
+def test_a_link_that_counts_records_is_unstable(bench, link, unstable):
     pages = iter([{"items": ROWS[:5], "next": link}, {"items": ROWS[5:]}])
     server = bench.serve(lambda _: next(pages))
-    assert poll(bench.source(server.url, ITEMS, paginate={"next_url": "next"})).slippery is slippery
+    assert poll(bench.source(server.url, ITEMS, paginate={"next_url": "next"})).slippery is unstable
 
 
 def test_a_list_that_ends_short_of_its_total_fails(bench):
@@ -105,7 +98,7 @@ def test_graphql_pages_in_its_variables(bench):
     assert [(asked.method, asked.query) for asked in server.asked] == [("POST", {})] * 3
 
 
-def test_a_partial_graphql_reply_fails(bench):
+def test_a_partial_graphql_response_fails(bench):
     server = bench.serve(lambda _: {"items": ROWS, "errors": [{"message": "private words"}]})
     result = attempt(bench.source(server.url, ITEMS, fail_when="errors"))
     assert (result.rows, "private" in result.error, '"errors"' in result.error) == ([], False, True)
@@ -166,3 +159,12 @@ def test_a_full_only_page_warns_once_of_a_wrong_path(bench, caplog):
 def test_a_wrong_paging_path_is_no_list_of_one_page(bench, paginate):
     result = attempt(bench.source(bench.serve(everything).url, ITEMS, paginate=paginate))
     assert "finds no next page, but next names one" in result.error
+
+
+@pytest.mark.parametrize("more", [None, True])
+def test_endless_empty_pages_fail_at_the_limit(bench, monkeypatch, more):
+    monkeypatch.setattr(limits, "EMPTY_PAGES", 20)
+    server = bench.serve(lambda _: {"items": [], "next": f"?c={len(server.asked)}", "more": more})
+    result = attempt(bench.source(server.url, {"records": "items"}, paginate={"next_url": "next", "more": "more"}))
+    assert "only empty pages, past the limit of 20" in result.error
+    assert len(server.asked) == 21

@@ -1,1 +1,1 @@
-"""REST APIs and dumps over HTTP."""
+"""REST APIs and dumps over HTTP. Start reading at `HttpSource.read` in source.py."""

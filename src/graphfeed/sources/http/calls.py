@@ -1,4 +1,4 @@
-"""A request as the project defines it, and the calls made from it by filling in its {{placeholders}}."""
+"""Requests, responses and their errors, and the template that fills in a configured request's {{placeholders}}."""
 
 import html
 import json
@@ -18,58 +18,59 @@ _PLACEHOLDER = re.compile(r"\{\{\s*(?P<is_path>\+?)\s*(?P<name>[^{}\s][^{}]*?)\s
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _LIKE_A_SECRET = re.compile(r"(?<=/)(?=[^/]*\d)[\w:=%~-]{20,}(?=/|$)")
 
-
 Values = Mapping[str, Any]
+Labels = Mapping[str, str]
+"""Those values of placeholders that a log may show."""
 
 
-class Absent(NamedTuple):
-    """No value yet. A parameter that is only the placeholder is left out, and a longer text gets `text`."""
+class Unset(NamedTuple):
+    """A placeholder has no value yet. If it is a parameter's whole value, that is left out. Else it gives `text`."""
 
     text: str = ""
 
 
-class Transient(SourceError):
+class HttpError(SourceError):
+    """A request failed. `cause` says how, and `hint` says what the user can do. A caller may set a better hint."""
+
+    def __init__(self, cause: str, hint: str) -> None:
+        super().__init__(cause, hint)  # Pickle needs these to send a worker's error to the supervisor.
+        self.cause, self.hint = cause, hint
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.hint}"
+
+
+class TransientError(HttpError):
     """The same request may succeed later."""
 
 
-class Unavailable(SourceError):
-    """A request that may succeed later has failed each time that it was tried."""
+class Refused(HttpError):
+    """The server answered with a status that a retry would not change."""
 
-
-class Refused(SourceError):
-    """The server answered with a status that trying again will not change. A caller that knows more sets `cure`."""
-
-    def __init__(self, place: str, status: int, cause: str, cure: str) -> None:
-        super().__init__(place, status, cause, cure)  # A worker sends its error to the supervisor by pickle.
-        self.place, self.status, self.cause, self.cure = place, status, cause, cure
+    def __init__(self, cause: str, hint: str, status: int = 0) -> None:
+        super().__init__(cause, hint)
+        self.status = status
         self.setting: dict[str, Any] = {}
-        """What to add to `paginate`, if that is the likely cure."""
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.cause}; {self.cure}"
+        """What to add to `paginate`, if that is the likely fix."""
 
 
-class ReplyTooLarge(SourceError):
-    """The reply is past `max_size`."""
-
-
-class Unsendable(SourceError):
+class UnsafeValue(SourceError):
     """A value cannot be put into a request without changing the request's meaning."""
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
-    """One request, before credentials. It holds secrets and record values, so it is never shown."""
+class PreparedRequest:
+    """A request before the credentials are added. It can hold secrets and record values, so it is never logged."""
 
     method: str
     url: str
-    headers: tuple[tuple[str, str], ...] = ()
+    headers: dict[str, str]
     body: bytes | None = None
 
 
 @dataclass(slots=True)
-class Reply:
-    """A dump has `file`, which its reader closes. Any other reply has `body`, but of refusals only a 403."""
+class Response:
+    """A dump has a `file`, which its reader must close. Any other success has a `body`, and so does a 403."""
 
     status: int
     url: str
@@ -99,7 +100,7 @@ def check_header(name: str, value: str, *at: str | int) -> None:
 
 
 def shown(url: str) -> str:
-    """A URL fit for a log: no user, no query, and no path segment that may be a key."""
+    """A URL that is safe to log. It has no user, no query, and no path segment that may be a key."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{_LIKE_A_SECRET.sub('***', parts.path)}"
 
@@ -110,145 +111,151 @@ def resolve(base: str, link: str) -> str:
     except ValueError:
         url = ""
     if not origin(url):
-        raise Unsendable("a link is not an HTTP URL; check the path that names it")
+        raise UnsafeValue("a link is not an HTTP URL; check the path that names it")
     return url
 
 
-def with_query(url: str, pairs: list[tuple[str, str]], *, replacing: bool) -> str:
-    """Add parameters, and leave the others byte for byte. Of two with one name, `replacing` lets the new one win."""
+def with_query(url: str, pairs: list[tuple[str, str]], *, overwrite: bool) -> str:
+    """Add query parameters, and keep the others byte for byte. `overwrite` lets a new one replace an existing one."""
     if not pairs:
         return url
     base, _, query = url.partition("#")[0].partition("?")
-    present = [(unquote_plus(part.partition("=")[0]), part) for part in query.split("&") if part]
-    taken = {name for name, _ in (pairs if replacing else present)}
-    kept = [part for name, part in present if not (replacing and name in taken)]
-    added = urlencode([pair for pair in pairs if replacing or pair[0] not in taken], quote_via=quote)
-    return f"{base}?{'&'.join(filter(None, [*kept, added]))}"
+    existing = [(unquote_plus(part.partition("=")[0]), part) for part in query.split("&") if part]
+    if overwrite:
+        existing = [(name, part) for name, part in existing if name not in dict(pairs)]
+    else:
+        pairs = [(name, value) for name, value in pairs if name not in dict(existing)]
+    parts = [part for _, part in existing] + [urlencode([pair], quote_via=quote) for pair in pairs]
+    return f"{base}?{'&'.join(parts)}"
 
 
-def text(value: Any) -> str:
-    if isinstance(value, Absent):
+def to_text(value: Any) -> str:
+    if isinstance(value, Unset):
         return value.text
     if isinstance(value, bool | dict | list):
-        return json.dumps(value, default=text)
+        return json.dumps(value, default=to_text)
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-def _texts(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield template
-    elif isinstance(template, dict | list):
-        for item in template.values() if isinstance(template, dict) else template:
-            yield from _texts(item)
-
-
-def _fill(template: Any, values: Values) -> Any:
-    """A text that is one placeholder takes the value with its type."""
-    if isinstance(template, dict):
-        filled = {name: _fill(item, values) for name, item in template.items()}
-        return {name: item for name, item in filled.items() if not isinstance(item, Absent)}
-    if isinstance(template, list):
-        return [item for item in (_fill(item, values) for item in template) if not isinstance(item, Absent)]
-    if not isinstance(template, str):
-        return template
-    whole = _PLACEHOLDER.fullmatch(template)
-    return values[whole["name"]] if whole else _PLACEHOLDER.sub(lambda found: text(values[found["name"]]), template)
-
-
-def _pairs(params: Values) -> list[tuple[str, str]]:
-    listed = ((name, value if isinstance(value, list) else [value]) for name, value in params.items())
-    return [(name, text(item)) for name, items in listed for item in items if item is not None]
-
-
-def _quoted(value: str, placeholder: re.Match[str]) -> str:
-    return quote(value, safe="/" if placeholder["is_path"] else "")
-
-
 class Template:
-    """`sent` names the paging and cursor parameters. One that has no placeholder goes in the query."""
+    """`own_params` names the pagination and cursor parameters. One that has no placeholder goes in the query."""
 
-    def __init__(self, request: Request, base: str, sent: list[str], at: Location) -> None:
-        self._request, self._base = request, base
-        self._link = _PLACEHOLDER.fullmatch(request.url) if base else None
-        self._url = request.url if self._link else urljoin(base, request.url)
-        if not self._link:
-            check_url(self._url, *at, "url")
-        self.is_link = bool(self._link)
-        self.place = self._url if self._link else shown(self._url)
-        parts = [request.url, request.params, request.headers, request.body, request.form]
-        self.names = {name for part in _texts(parts) for _, name in _PLACEHOLDER.findall(part)}
-        self.escaped = [name for is_path, name in _PLACEHOLDER.findall(self.place) if not (is_path or self._link)]
+    def __init__(self, config: Request, base: str, own_params: list[str], at: Location) -> None:
+        self._config, self._base = config, base
+        # A child request's whole URL may be one placeholder, which stands for a link in the record.
+        self.is_link = bool(base and _PLACEHOLDER.fullmatch(config.url))
+        self._url = self.place = config.url
+        self.escaped_names: list[str] = []
         """The placeholders in the URL's path whose slashes are escaped."""
-        self._params = request.params | {name: f"{{{{{name}}}}}" for name in sent if name not in self.names}
-        for name, value in request.headers.items():
+        if not self.is_link:
+            self._url = urljoin(base, config.url)
+            check_url(self._url, *at, "url")
+            self.place = shown(self._url)
+            self.escaped_names = [name for is_path, name in _PLACEHOLDER.findall(self.place) if not is_path]
+        self.names = set(_placeholders([config.url, config.params, config.headers, config.body, config.form]))
+        self._params = config.params | {name: "{{" + name + "}}" for name in own_params if name not in self.names}
+        for name, value in config.headers.items():
             check_header(name, value, *at, "headers", name)
-        self._check_body(request.body, at)
+        _check_body(config.body, at)
 
-    @staticmethod
-    def _check_body(body: Any, at: Location) -> None:
-        if isinstance(body, str) and _PLACEHOLDER.search(body) and not body.lstrip().startswith("<"):
-            raise ConfigError("only XML text takes placeholders; write a JSON body as YAML, or use `form`", *at, "body")
-        query = body.get("query") if isinstance(body, dict) else None
-        if isinstance(query, str) and _PLACEHOLDER.search(query) and "{" in _PLACEHOLDER.sub("", query):
-            raise ConfigError("a value could rewrite this GraphQL query; pass it in `variables`", *at, "body", "query")
+    def call(self, values: Values, *, first: bool = True) -> PreparedRequest:
+        """The request for these values. `first` is off for the later pages, which may get fewer parameters."""
+        url = with_query(self.url(values), self._query(values, first), overwrite=True)
+        headers = {name.lower(): to_text(value).strip() for name, value in _fill(self._config.headers, values).items()}
+        if any(map(_CONTROL.search, headers.values())):
+            raise UnsafeValue("a value for a header holds a line break or a control character")
+        content_type, body = self._body(values)
+        headers.setdefault("content-type", content_type)
+        method = self._config.method or ("GET" if body is None else "POST")
+        headers = {name: value for name, value in headers.items() if value}
+        return PreparedRequest(method, url, headers, None if body is None else body.encode())
 
-    def place_with(self, labels: Mapping[str, str]) -> str:
-        """The address for a log, with those values filled in that may be shown."""
+    def follow(self, first: PreparedRequest, link: str, values: Values) -> PreparedRequest:
+        """The request for a next link. On the first page's origin, it gets the parameters that it lacks."""
+        if origin(link) == origin(first.url):
+            link = with_query(link, self._query(values, first=False), overwrite=False)
+        return replace(first, url=link)
 
-        def shown_value(found: re.Match[str]) -> str:
-            return _quoted(labels[found["name"]], found) if found["name"] in labels else found[0]
+    def url(self, values: Values) -> str:
+        if self.is_link:
+            return resolve(self._base, to_text(_fill(self._url, values)))
+        url = _PLACEHOLDER.sub(lambda match: _quote(to_text(values[match["name"]]), match), self._url)
+        if {".", ".."} & set(urlsplit(url).path.split("/")):
+            raise UnsafeValue("a value for the URL's path is only dots, which would name another path")
+        return url
 
-        return _PLACEHOLDER.sub(shown_value, self.place) if labels and not self._link else self.place
+    def place_with(self, labels: Labels) -> str:
+        """The URL for a log. Only the placeholders in `labels` are filled in."""
 
-    def place_of(self, url: str, first_url: str, values: Values, labels: Mapping[str, str]) -> str:
-        """The address of a later page for a log. Values that may not be shown are hidden."""
-        if self._link or url.partition("?")[0] == first_url.partition("?")[0]:
+        def fill(match: re.Match[str]) -> str:
+            return _quote(labels[match["name"]], match) if match["name"] in labels else match[0]
+
+        return self.place if self.is_link else _PLACEHOLDER.sub(fill, self.place)
+
+    def place_of(self, url: str, first_url: str, values: Values, labels: Labels) -> str:
+        """A later page's URL for a log. Values that are not in `labels` are hidden."""
+        if self.is_link or url.partition("?")[0] == first_url.partition("?")[0]:
             return self.place_with(labels)
         place = shown(url)
         for name in sorted(self.names & values.keys()):
-            value = text(values[name])
+            value = to_text(values[name])
             if value and value != labels.get(name):
-                for written in (quote(value, safe=""), quote(value)):
-                    place = re.sub(rf"(?<=[^/]/){re.escape(written)}(?![\w%-])", "***", place)
+                for quoted in (quote(value, safe=""), quote(value)):
+                    place = re.sub(rf"(?<=[^/]/){re.escape(quoted)}(?![\w%-])", "***", place)
         return place
 
-    def call(self, values: Values, *, first: bool = True) -> Call:
-        request = self._request
-        url = with_query(self.address(values), self._query(values, first), replacing=True)
-        headers = {name.lower(): text(value).strip() for name, value in _fill(request.headers, values).items()}
-        if any(map(_CONTROL.search, headers.values())):
-            raise Unsendable("a value for a header holds a line break or a control character")
-        kind, body = self._body(values)
-        if kind:
-            headers.setdefault("content-type", kind)
-        method = request.method or ("POST" if kind else "GET")
-        return Call(method, url, tuple(item for item in headers.items() if item[1]), body.encode() if kind else None)
-
-    def follow(self, first: Call, link: str, values: Values) -> Call:
-        """The call for a next link. At home it gets the parameters that it lacks."""
-        if origin(link) == origin(first.url):
-            link = with_query(link, self._query(values, first=False), replacing=False)
-        return replace(first, url=link)
-
     def _query(self, values: Values, first: bool) -> list[tuple[str, str]]:
-        params, paginate = self._params, self._request.paginate
+        params, paginate = self._params, self._config.paginate
         if not first and paginate and paginate.keep is not None:
-            params = {name: value for name, value in params.items() if name in (*paginate.keep, paginate.sent_as)}
+            params = {name: value for name, value in params.items() if name in (*paginate.keep, paginate.page_param)}
         return _pairs(_fill(params, values))
 
-    def address(self, values: Values) -> str:
-        if self._link:
-            return resolve(self._base, text(values[self._link["name"]]))
-        url = _PLACEHOLDER.sub(lambda found: _quoted(text(values[found["name"]]), found), self._url)
-        if {".", ".."} & set(urlsplit(url).path.split("/")):
-            raise Unsendable("a value for the URL's path is only dots, which would name another path")
-        return url
-
-    def _body(self, values: Values) -> tuple[str | None, str]:
-        body, form = self._request.body, self._request.form
+    def _body(self, values: Values) -> tuple[str, str | None]:
+        """The content type and the body."""
+        body, form = self._config.body, self._config.form
         if form is not None:
             return "application/x-www-form-urlencoded", urlencode(_pairs(_fill(form, values)))
         if isinstance(body, str):
-            kind = "text/xml; charset=utf-8" if body.lstrip().startswith("<") else "application/json"
-            return kind, _PLACEHOLDER.sub(lambda found: html.escape(text(values[found["name"]])), body)
-        return (None, "") if body is None else ("application/json", json.dumps(_fill(body, values), default=text))
+            content_type = "text/xml; charset=utf-8" if body.lstrip().startswith("<") else "application/json"
+            return content_type, _PLACEHOLDER.sub(lambda match: html.escape(to_text(values[match["name"]])), body)
+        return ("", None) if body is None else ("application/json", json.dumps(_fill(body, values), default=to_text))
+
+
+def _check_body(body: Any, at: Location) -> None:
+    if isinstance(body, str) and _PLACEHOLDER.search(body) and not body.lstrip().startswith("<"):
+        raise ConfigError("only XML text takes placeholders; write a JSON body as YAML, or use `form`", *at, "body")
+    query = body.get("query") if isinstance(body, dict) else None
+    if isinstance(query, str) and _PLACEHOLDER.search(query) and "{" in _PLACEHOLDER.sub("", query):
+        raise ConfigError("a value could rewrite this GraphQL query; pass it in `variables`", *at, "body", "query")
+
+
+def _placeholders(template: Any) -> Iterator[str]:
+    if isinstance(template, str):
+        yield from (match["name"] for match in _PLACEHOLDER.finditer(template))
+    elif isinstance(template, dict | list):
+        for item in template.values() if isinstance(template, dict) else template:
+            yield from _placeholders(item)
+
+
+def _fill(template: Any, values: Values) -> Any:
+    """Fill in the placeholders at any depth. A string that is only a placeholder takes on the value's type."""
+    if isinstance(template, dict):
+        filled = {name: _fill(item, values) for name, item in template.items()}
+        return {name: item for name, item in filled.items() if not isinstance(item, Unset)}
+    if isinstance(template, list):
+        items = [_fill(item, values) for item in template]
+        return [item for item in items if not isinstance(item, Unset)]
+    if not isinstance(template, str):
+        return template
+    whole = _PLACEHOLDER.fullmatch(template)
+    return values[whole["name"]] if whole else _PLACEHOLDER.sub(lambda match: to_text(values[match["name"]]), template)
+
+
+def _pairs(params: Values) -> list[tuple[str, str]]:
+    """A list repeats its parameter, and null leaves it out."""
+    lists = {name: value if isinstance(value, list) else [value] for name, value in params.items()}
+    return [(name, to_text(item)) for name, items in lists.items() for item in items if item is not None]
+
+
+def _quote(value: str, placeholder: re.Match[str]) -> str:
+    return quote(value, safe="/" if placeholder["is_path"] else "")

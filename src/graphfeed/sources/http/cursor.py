@@ -1,11 +1,9 @@
-"""A cursor's values: read from records, stored in a position, and written as the API writes them.
-
-Inside, a value is an integer: the field's own, or microseconds since 1970.
-"""
+"""Cursor values: reads them from records, stores them in a position, and writes them as the API does."""
 
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from email.utils import format_datetime
 from typing import Any, NamedTuple
@@ -15,158 +13,183 @@ from graphfeed.config.base import ConfigError, unknown
 from graphfeed.config.contract import EPOCH_UNITS
 from graphfeed.config.http import Cursor
 from graphfeed.config.producer import Producer
-from graphfeed.records.batches import Row
-from graphfeed.records.times import EPOCH, parse_time
-from graphfeed.sources.http.calls import Absent
+from graphfeed.records.batches import Position, Row
+from graphfeed.records.times import parse_time
+from graphfeed.sources.http.calls import Unset
+from graphfeed.util.epoch import from_micros
 
 SECOND = 1_000_000
 _DAY = 86400 * SECOND
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d)?(?:\.(\d+))?(Z|[+-]\d\d(?::?\d\d)?)?)?")
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?:(?P<separator>[T ])\d\d:\d\d(?P<seconds>:\d\d)?(?:\.(?P<fraction>\d+))?"
+    r"(?P<offset>Z|[+-]\d\d(?::?\d\d)?)?)?"
+)
 _TICKS = {"%f": 1, "%S": SECOND, "%T": SECOND, "%M": 60 * SECOND, "%H": 3600 * SECOND}
 
 
-class Mark(NamedTuple):
+@dataclass(frozen=True, order=True, slots=True)
+class Mark:
     value: int
-    like: Any = None
-    """A value as the API wrote it. Many APIs compare times as text, so the cursor is sent in the same shape."""
+    """The field's own integer, or microseconds since 1970."""
+    example: Any = field(default=None, compare=False)
+    """A value as the API wrote it. Many APIs compare times as text, so the cursor is sent in the same format."""
+
+
+class Window(NamedTuple):
+    """A range of cursor values to request. Under `cursor.window`, reading it moves the cursor to `covers_until`."""
+
+    low: Mark | None = None
+    high: Mark | None = None
+    covers_until: int | None = None
+    is_last: bool = True
 
 
 class Scale:
-    def __init__(self, producer: Producer, cursor: Cursor) -> None:
-        field = producer.fields.get(cursor.field)
-        if field is None:
-            raise ConfigError(unknown("field", cursor.field, producer.fields), "http", "cursor", "field")
-        if field.many or field.fields or field.type not in ("timestamp", "date", "int"):
-            message = f'a cursor needs one value of type timestamp, date or int; give "{cursor.field}" such a type'
+    """Converts one producer's cursor values. A tick is the smallest step that their written format can show."""
+
+    def __init__(self, producer: Producer, config: Cursor) -> None:
+        source = producer.fields.get(config.field)
+        if source is None:
+            raise ConfigError(unknown("field", config.field, producer.fields), "http", "cursor", "field")
+        if source.many or source.fields or source.type not in ("timestamp", "date", "int"):
+            message = f'a cursor needs one value of type timestamp, date or int; give "{config.field}" such a type'
             raise ConfigError(message, "http", "cursor", "field")
-        self.timed = field.type != "int"
-        self.column = list(producer.fields).index(cursor.field)
-        self._cursor, self._read_as, self._zone = cursor, field.format, ZoneInfo(producer.timezone)
-        self._unit = SECOND if self.timed else 1
-        lookback = cursor.lookback if cursor.lookback is not None else 600 if self.timed else 100
-        self._lookback = math.ceil(lookback * self._unit)
-        if cursor.format and not (self.timed and (cursor.format in ("iso", *EPOCH_UNITS) or "%" in cursor.format)):
+        self.config, self.is_time = config, source.type != "int"
+        self._column = list(producer.fields).index(config.field)
+        self._field_format, self._zone = source.format, ZoneInfo(producer.timezone)
+        default_lookback, unit = (600, SECOND) if self.is_time else (100, 1)
+        self._lookback = math.ceil((default_lookback if config.lookback is None else config.lookback) * unit)
+        if config.format and not (self.is_time and (config.format in ("iso", *EPOCH_UNITS) or "%" in config.format)):
             formats = "iso, seconds, millis, micros or a strftime pattern"
             raise ConfigError(f"only a time has a format: {formats}", "http", "cursor", "format")
-        if cursor.end_param and not self.timed:
+        if config.end_param and not self.is_time:
             raise ConfigError("windows need a timestamp or date field", "http", "cursor", "end_param")
         self.start = None
-        if cursor.start:
-            value = self.parse(cursor.start)
-            value = self._parse(cursor.start, None) if value is None else value
-            if value is None:
-                expected = "a time such as 2024-01-31" if self.timed else "a whole number"
+        if config.start:
+            self.start = self._parse(config.start, source.format) or self._parse(config.start, None)
+            if self.start is None:
+                expected = "a time such as 2024-01-31" if self.is_time else "a whole number"
                 raise ConfigError(f"expected {expected}", "http", "cursor", "start")
-            only_a_day = field.type == "timestamp" and re.fullmatch(r"\d{4}-\d\d-\d\d", cursor.start)
-            self.start = Mark(value, None if only_a_day else cursor.start)
+            if source.type == "timestamp" and re.fullmatch(r"\d{4}-\d\d-\d\d", config.start):
+                self.start = Mark(self.start.value)  # A date alone is no example of the API's timestamps.
 
-    def parse(self, raw: Any) -> int | None:
-        """None for a value that is missing or wrong. The typing rejects a wrong one."""
-        return self._parse(raw, self._read_as)
-
-    def _parse(self, raw: Any, format: str | None) -> int | None:
-        try:
-            return None if raw is None else parse_time(raw, format, self._zone.key) if self.timed else int(raw)
-        except (ValueError, TypeError, OverflowError):
-            return None
+    def values_in(self, rows: list[Row]) -> list[Mark]:
+        """The distinct values in the order of the rows, without those that are missing or invalid."""
+        distinct = dict.fromkeys(row[self._column] for row in rows if isinstance(row[self._column], str | int | float))
+        return list(filter(None, [self._parse(raw, self._field_format) for raw in distinct]))
 
     def highest(self, rows: list[Row]) -> Mark | None:
-        """A page's highest value. With mixed zones it may be a lower one, which only makes a poll read more."""
-        column = self.column
+        """A page's highest value. With mixed time zones it may be a lower one, which only makes a poll read more."""
+        # Numbers and ISO times sort as they are written, so only the largest is parsed.
         try:
-            raw = max([row[column] for row in rows if row[column] is not None], default=None)
+            raw = max([row[self._column] for row in rows if row[self._column] is not None], default=None)
         except TypeError:
             raw = None
-        ordered = isinstance(raw, int | float) or (isinstance(raw, str) and not self._read_as and _ISO.fullmatch(raw))
-        if ordered and (value := self.parse(raw)) is not None:
-            return Mark(value, raw)
-        return max(self.marks(rows), key=lambda mark: mark.value, default=None)
+        is_iso = isinstance(raw, str) and not self._field_format and _ISO.fullmatch(raw)
+        if (is_iso or isinstance(raw, int | float)) and (highest := self._parse(raw, self._field_format)):
+            return highest
+        return max(self.values_in(rows), default=None)
 
-    def marks(self, rows: list[Row]) -> list[Mark]:
-        """The distinct values, in the order of the rows."""
-        raws = dict.fromkeys(raw for row in rows if isinstance(raw := row[self.column], str | int | float))
-        return [Mark(value, raw) for raw in raws if (value := self.parse(raw)) is not None]
+    def has_passed(self, low: Mark, rows: list[Row]) -> bool:
+        """Under `newest_first`, whether a page is all older than `low`. If it is out of order, newer may follow."""
+        values = self.values_in(rows) if self.config.newest_first else []
+        return bool(values) and values[0] < low and values == sorted(values, reverse=True)
 
-    def stored(self, mark: Mark) -> dict[str, Any]:
-        if not self.timed:
-            return {"cursor": mark.value}
-        return {"cursor": _moment(mark.value, UTC).isoformat().replace("+00:00", "Z"), "like": mark.like}
+    def to_position(self, cursor: Mark | None) -> Position:
+        if cursor is None:
+            return {}
+        if not self.is_time:
+            return {"cursor": cursor.value}
+        return {"cursor": _to_datetime(cursor.value, UTC).isoformat().replace("+00:00", "Z"), "like": cursor.example}
 
-    def restored(self, position: dict[str, Any]) -> Mark | None:
-        value = self._parse(position.get("cursor"), None)
-        return None if value is None else Mark(value, position.get("like"))
+    def from_position(self, position: Position) -> Mark | None:
+        stored = self._parse(position.get("cursor"), None)
+        return Mark(stored.value, position.get("like")) if stored else None
 
-    def since(self, mark: Mark) -> Mark:
-        """Where a poll starts: at least one tick back, so that an exclusive filter keeps the ties."""
-        value = mark.value - max(self._lookback, self.tick(mark))
-        return Mark(max(value, 0) if mark.value >= 0 else value, mark.like)
+    def with_lookback(self, cursor: Mark) -> Mark:
+        """Where a poll starts. That is at least one tick back, so that an exclusive filter still returns the ties."""
+        value = cursor.value - max(self._lookback, self._tick(cursor.example))
+        return Mark(max(value, 0) if cursor.value >= 0 else value, cursor.example)
 
-    def before(self, mark: Mark) -> Mark:
-        return Mark(mark.value - self.tick(mark), mark.like)
+    def add_ticks(self, cursor: Mark, ticks: int) -> Mark:
+        return Mark(cursor.value + ticks * self._tick(cursor.example), cursor.example)
 
-    def windows(self, low: Mark | None, now: int) -> Iterator[tuple[Mark | None, Mark | None, int | None]]:
-        """Each span to ask for, a tick wider than it is at both ends, and the time that it covers up to."""
-        like = low.like if low else None
-        tick = self.tick(Mark(now, like))
-        if low and self._cursor.window:
-            span = max(int(self._cursor.window * SECOND), tick)
-            for end in range(low.value + span, now, span):
-                yield low, Mark(end + tick, like), end
-                low = Mark(end - tick, like)
-        end_mark = Mark(now + max(self._lookback, tick), like) if self._cursor.end_param else None
-        yield low, end_mark, now if self._cursor.window else None
+    def windows(self, low: Mark | None, now: int) -> Iterator[Window]:
+        """The ranges to request from `low` until `now`. They overlap by a tick at both ends."""
+        example = low.example if low else None
+        tick = self._tick(example)
+        if low and self.config.window:
+            length = max(int(self.config.window * SECOND), tick)
+            for end in range(low.value + length, now, length):
+                yield Window(low, Mark(end + tick, example), end, is_last=False)
+                low = Mark(end - tick, example)
+        high = Mark(now + max(self._lookback, tick), example) if self.config.end_param else None
+        yield Window(low, high, now if self.config.window else None)
 
     def values(self, low: Mark | None, high: Mark | None = None) -> dict[str, Any]:
         """The cursor's parameters for one request."""
-        sent = {self._cursor.param: self._write(low) if low else Absent(str(self._write(Mark(0))))}
+        params = {self.config.param: self._write(low) if low else Unset(str(self._write(Mark(0))))}
         if high:
-            sent[self._cursor.end_param] = self._write(high)
-        return {name: value for name, value in sent.items() if name}
+            params[self.config.end_param] = self._write(high)
+        return {name: value for name, value in params.items() if name}
 
-    def tick(self, mark: Mark) -> int:
-        """The smallest step that the written form can show."""
-        if not self.timed:
+    def _parse(self, raw: Any, format: str | None) -> Mark | None:
+        """None for a missing or invalid value. A record with an invalid value is rejected later, when it is typed."""
+        if raw is None:
+            return None
+        try:
+            return Mark(parse_time(raw, format, self._zone.key) if self.is_time else int(raw), raw)
+        except (ValueError, TypeError, OverflowError):
+            return None
+
+    def _format(self, example: Any) -> str:
+        """The configured format, or else one that the example shows. Empty if the example is to be imitated."""
+        default = "%Y%m%d" if re.fullmatch(r"\d{8}", str(example)) else ""
+        return self.config.format or self._field_format or default
+
+    def _iso_parts(self, example: Any) -> re.Match[str] | None:
+        return None if self.config.format else _ISO.fullmatch(str(example))
+
+    def _tick(self, example: Any) -> int:
+        if not self.is_time:
             return 1
-        format = self._format(mark)
+        format, iso = self._format(example), self._iso_parts(example)
         if format in EPOCH_UNITS:
             return EPOCH_UNITS[format]
         if "%" in format:
             return next((tick for code, tick in _TICKS.items() if code in format), _DAY)
-        shape = self._shape(mark)
-        if shape and shape[3]:
-            return int(10 ** max(6 - len(shape[3]), 0))
-        return SECOND if not shape or shape[2] else 60 * SECOND if shape[1] else _DAY
+        if iso and iso["fraction"]:
+            return int(10 ** max(6 - len(iso["fraction"]), 0))
+        if not iso or iso["seconds"]:
+            return SECOND
+        return 60 * SECOND if iso["separator"] else _DAY
 
-    def _format(self, mark: Mark) -> str:
-        if format := self._cursor.format or self._read_as:
-            return format
-        return "%Y%m%d" if re.fullmatch(r"\d{8}", str(mark.like)) else "like"
-
-    def _shape(self, mark: Mark) -> re.Match[str] | None:
-        return None if self._cursor.format else _ISO.fullmatch(str(mark.like))
-
-    def _write(self, mark: Mark) -> str | int:
-        if not self.timed:
-            return mark.value
-        format = self._format(mark)
+    def _write(self, cursor: Mark) -> str | int:
+        if not self.is_time:
+            return cursor.value
+        format = self._format(cursor.example)
         if format in EPOCH_UNITS:
-            return mark.value // EPOCH_UNITS[format]
+            return cursor.value // EPOCH_UNITS[format]
         if "%" in format:
-            return _moment(mark.value, UTC if format.endswith(("Z", "GMT")) else self._zone).strftime(format)
-        shape = self._shape(mark)
-        if not shape:
-            moment = _moment(mark.value, UTC)
-            if format == "like" and re.match(r"[A-Z][a-z]{2}, ", str(mark.like)):
-                return format_datetime(moment, usegmt=True)
-            return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
-        separator, seconds, fraction, offset = shape.groups()
-        zone = timezone(datetime.fromisoformat(shape[0]).utcoffset() or timedelta()) if offset else self._zone
-        moment = _moment(mark.value, zone)
-        clock = f"{separator}%H:%M{':%S' if seconds else ''}" if separator else ""
-        digits = f".{moment.microsecond:06}".ljust(len(fraction) + 1, "0")[: len(fraction) + 1] if fraction else ""
-        return f"{moment.strftime(f'%Y-%m-%d{clock}')}{digits}{offset or ''}"
+            return _to_datetime(cursor.value, UTC if format.endswith(("Z", "GMT")) else self._zone).strftime(format)
+        if iso := self._iso_parts(cursor.example):
+            return self._write_like(iso, cursor.value)
+        if not format and re.match(r"[A-Z][a-z]{2}, ", str(cursor.example)):
+            return format_datetime(_to_datetime(cursor.value, UTC), usegmt=True)
+        return _to_datetime(cursor.value, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def _write_like(self, iso: re.Match[str], micros: int) -> str:
+        """A time with the same separator, precision and offset as an ISO 8601 example."""
+        zone = timezone(datetime.fromisoformat(iso[0]).utcoffset() or timedelta()) if iso["offset"] else self._zone
+        moment = _to_datetime(micros, zone)
+        text = moment.strftime("%Y-%m-%d")
+        if iso["separator"]:
+            text += iso["separator"] + moment.strftime("%H:%M:%S" if iso["seconds"] else "%H:%M")
+        if digits := len(iso["fraction"] or ""):
+            text += "." + f"{moment.microsecond:06}".ljust(digits, "0")[:digits]
+        return text + (iso["offset"] or "")
 
 
-def _moment(micros: int, zone: tzinfo) -> datetime:
-    """Kept clear of year 1, which some APIs write for "never" and which cannot be looked back from."""
-    return (EPOCH + timedelta(microseconds=max(micros, -300_000 * _DAY))).astimezone(zone)
+def _to_datetime(micros: int, zone: tzinfo) -> datetime:
+    """Some APIs write the year 1 for "never". A lookback from there would overflow, so very early times are clamped."""
+    return from_micros(max(micros, -300_000 * _DAY)).astimezone(zone)

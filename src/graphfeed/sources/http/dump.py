@@ -1,10 +1,10 @@
-"""A request whose one reply holds everything. It is streamed, and its ETag speaks for all the records."""
+"""A dump: one response that holds all records. It is streamed, and a conditional request skips it if unchanged."""
 
 import codecs
 import contextlib
+import io
 import re
 import threading
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO, cast
@@ -17,123 +17,116 @@ from graphfeed.formats.base import Document, Format, stream
 from graphfeed.formats.objects import Tree, keys_of
 from graphfeed.records.batches import Batch, Position, Read
 from graphfeed.sources.compression import unpacking
-from graphfeed.sources.http.calls import Reply, ReplyTooLarge, Transient
+from graphfeed.sources.http.calls import HttpError, Response
 from graphfeed.sources.http.client import Client
-from graphfeed.sources.http.paging import Seen
-from graphfeed.sources.http.rate_limit import http_time
-from graphfeed.sources.http.replies import Formats
+from graphfeed.sources.http.paging import PageInfo
+from graphfeed.sources.http.retry import parse_http_date
 from graphfeed.sources.http.walk import Endpoint
 
 _HEAD_BYTES = limits.MIB
 _TAIL_BYTES = 64 * 1024
 
 
-class _Ends:
-    """Passes a body on, and keeps its start and its end. What a reply says about its list is in one of them."""
+class _HeadAndTail:
+    """Passes a body through, and keeps its start and its end, where any pagination metadata would be."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._last: deque[bytes] = deque()
-        self._last_size = 0
-        self.head = b""
-        while len(self.head) < _HEAD_BYTES and (piece := self._next(_HEAD_BYTES - len(self.head))):
-            self.head += piece
-        self.is_whole = len(self.head) < _HEAD_BYTES
-        self._passed = 0
-
-    @property
-    def tail(self) -> bytes:
-        return b"".join(self._last)[-_TAIL_BYTES:]
+        self.head = self.tail = b""
+        while len(self.head) < _HEAD_BYTES and (chunk := self._read_file(_HEAD_BYTES - len(self.head))):
+            self.head += chunk
+        self._unread_head = io.BytesIO(self.head)
 
     def read(self, size: int) -> bytes:
-        if piece := self.head[self._passed : self._passed + size]:
-            self._passed += len(piece)
-            return piece
-        return self._next(size)
+        return self._unread_head.read(size) or self._read_file(size)
 
-    def _next(self, size: int) -> bytes:
-        piece = self._file.read(size)
-        self._last.append(piece)
-        self._last_size += len(piece)
-        while self._last_size - len(self._last[0]) >= _TAIL_BYTES:
-            self._last_size -= len(self._last.popleft())
-        return piece
+    def _read_file(self, size: int) -> bytes:
+        chunk = self._file.read(size)
+        self.tail = (self.tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        return chunk
 
 
 class Dump:
-    def __init__(self, endpoint: Endpoint, client: Client, formats: Formats, stop: threading.Event) -> None:
-        self._endpoint, self._client, self._formats, self._stop = endpoint, client, formats, stop
+    def __init__(self, endpoint: Endpoint, client: Client, stop: threading.Event) -> None:
+        self._endpoint, self._client, self._stop = endpoint, client, stop
         self._inspector, self._place = endpoint.inspector, endpoint.template.place
+        self._is_json = endpoint.formats.name == "json"
 
     def batches(self, read: Read, position: Position) -> Iterator[Batch]:
-        call, place, ignore = self._endpoint.template.call({}), self._place, self._endpoint.request.ignore
-        asked = {"if-none-match": position.get("etag"), "if-modified-since": position.get("modified")}
-        conditions = tuple((name, value) for name, value in asked.items() if value and call.method == "GET")
-        accept = [*ignore, *([304] if conditions else [])]
-        reply = self._client.fetch(replace(call, headers=call.headers + conditions), place, accept, dump=True)
-        if reply.status == 304:
+        response = self._fetch_if_changed(position)
+        if response.status == 304:
             read.complete = False
             return
-        if reply.file is None:
-            if reply.status in ignore:
-                read.ignored[""] = f"{place} answered {reply.status}"
+        if response.file is None:
+            if response.status in self._endpoint.config.ignore:
+                read.ignored[""] = f"{self._place} answered {response.status}"
             if position:
                 yield Batch(position={})
             return
         try:
-            with reply.file, unpacking(reply.file, place, self._stop) as file:
-                yield from self._stream(reply, _Ends(file), read)
-        except (Transient, ReplyTooLarge) as error:
-            raise SourceError(f"{place}: {error}") from None
-        if (validators := _validators(reply)) != position:
+            with response.file, unpacking(response.file, self._place, self._stop) as file:
+                yield from self._stream(response, _HeadAndTail(file), read)
+        except HttpError as error:
+            raise SourceError(f"{self._place}: {error}") from None
+        if (validators := _validators(response)) != position:
             yield Batch(position=validators)
 
-    def _stream(self, reply: Reply, body: _Ends, read: Read) -> Iterator[Batch]:
-        format, place = self._formats.of(reply, body.head, self._place), self._place
-        start = _json_object(body.head) if self._formats.name == "json" else None
-        self._inspector.require_no_errors(start, place)
+    def _fetch_if_changed(self, position: Position) -> Response:
+        request, accept = self._endpoint.template.call({}), self._endpoint.config.ignore
+        for key, header in (("etag", "if-none-match"), ("modified", "if-modified-since")):
+            if position.get(key) and request.method == "GET":
+                request, accept = replace(request, headers=request.headers | {header: position[key]}), [*accept, 304]
+        return self._client.fetch(request, self._place, accept, dump=True)
+
+    def _stream(self, response: Response, body: _HeadAndTail, read: Read) -> Iterator[Batch]:
+        format = self._endpoint.formats.for_response(response, body.head, self._place)
+        start = _partial_json_object(body.head) if self._is_json else None
+        self._inspector.require_no_errors(start, self._place)
         count = 0
         try:
-            for batch in stream(format, cast(BinaryIO, body), place, read.recall):
+            for batch in stream(format, cast(BinaryIO, body), self._place, read.recall):
                 count += len(batch.rows)
                 yield batch
-        except (Transient, ReplyTooLarge):
+        except HttpError:
             raise
         except SourceError as error:
-            raise self._endpoint.unreadable(error) from None
-        records, seen = self._inspect(reply, format, body, start, count)
-        self._endpoint.require_one_page(seen, records, place)
+            raise self._endpoint.with_login_hint(error) from None
+        records, info = self._as_page(response, format, body, start, count)
+        self._endpoint.require_one_page(info, records, self._place)
 
-    def _inspect(self, reply: Reply, format: Format, body: _Ends, start: Any, count: int) -> tuple[list[Any], Seen]:
-        """Look at the reply as a page. Of a large one, only what stands before and after the records is parsed."""
+    def _as_page(
+        self, response: Response, format: Format, body: _HeadAndTail, start: Any, count: int
+    ) -> tuple[list[Any], PageInfo]:
+        """Inspect the dump as a page. If it is large, only the parts before and after the records are parsed."""
         inspector, place = self._inspector, self._place
-        if body.is_whole and (inspector.steps or (inspector.keys and self._formats.name == "json")):
-            return inspector.read(reply, format.parse(body.head, place), place)
+        steps, keys = inspector.xml_steps, inspector.json_keys
+        if len(body.head) < _HEAD_BYTES and (steps or (keys and self._is_json)):
+            return inspector.read(response, format.parse(body.head, place), place)
         document: Document | None = None
-        if inspector.steps:
-            with contextlib.suppress(SourceError):  # The whole has parsed, so only the cut can be wrong.
-                document = format.parse(_xml_without_records(body, inspector.steps[-1]), place)
-        elif self._formats.name == "json":
-            top = _merged(start, _json_after_records(body.tail, inspector.keys), inspector.keys)
+        if steps:
+            with contextlib.suppress(SourceError):  # The whole body has parsed, so only the cut can be wrong.
+                document = format.parse(_xml_without_records(body, steps[-1]), place)
+        elif self._is_json:
+            top = _merge(start, _json_after_records(body.tail, keys), keys)
             inspector.require_no_errors(top, place)
             document = Tree(top, place, "")
-        seen = inspector.seen(reply, document, count)
-        if not inspector.steps and keys_of(self._endpoint.records) is None:
-            seen.signs.total = None  # The records path is an expression, which may have left records out.
-        return [], seen
+        info = inspector.page_info(response, document, count)
+        if not steps and keys_of(self._endpoint.records_path) is None:
+            info.signs.total = None  # The records path is an expression, which may have left records out.
+        return [], info
 
 
-def _json_object(head: bytes) -> Any:
-    """As much of a JSON object as `head` holds. None for a list, which has nothing beside its records."""
+def _partial_json_object(head: bytes) -> Any:
+    """As much of a JSON object as `head` holds. None for a list, which has no metadata."""
     head = head.removeprefix(codecs.BOM_UTF8).lstrip()
     try:
         return from_json(head, allow_partial=True) if head.startswith(b"{") else None
     except ValueError:
-        return None  # The format names the mistake when it reads the body.
+        return None  # The format reports the syntax error when it reads the body.
 
 
 def _json_after_records(tail: bytes, keys: list[str]) -> Any:
-    """The records end at the first bracket from which the rest closes the objects that lead to them."""
+    """The document without what precedes the end of its records. That end is the first `]` from which it parses."""
     if not keys:
         return None
     opening = "".join(f'{{"{key}":' for key in keys).encode() + b"["
@@ -143,13 +136,13 @@ def _json_after_records(tail: bytes, keys: list[str]) -> Any:
     return None
 
 
-def _merged(start: Any, end: Any, keys: list[str]) -> Any:
+def _merge(start: Any, end: Any, keys: list[str]) -> Any:
     if not (keys and isinstance(start, dict) and isinstance(end, dict)):
         return end if start is None else start
-    return start | end | {keys[0]: _merged(start.get(keys[0]), end.get(keys[0]), keys[1:])}
+    return start | end | {keys[0]: _merge(start.get(keys[0]), end.get(keys[0]), keys[1:])}
 
 
-def _xml_without_records(body: _Ends, name: str) -> bytes:
+def _xml_without_records(body: _HeadAndTail, name: str) -> bytes:
     """The document up to its first record, and from the end of its last. Empty if they cannot be found."""
     tag = rb"(?:[\w.-]+:)?" + re.escape(name.encode())
     first = re.search(rb"<%b[\s/>]" % tag, body.head)
@@ -157,9 +150,10 @@ def _xml_without_records(body: _Ends, name: str) -> bytes:
     return body.head[: first.start()] + body.tail[ends[-1].end() :] if first and ends else b""
 
 
-def _validators(reply: Reply) -> Position:
-    if etag := reply.headers.get("etag"):
+def _validators(response: Response) -> Position:
+    """The ETag or Last-Modified to send with the next poll."""
+    if etag := response.headers.get("etag"):
         return {"etag": etag}
-    modified, sent = (http_time(reply.headers.get(name)) for name in ("last-modified", "date"))
-    # Last-Modified counts whole seconds, so it would hide a second change within the second of the reply.
-    return {"modified": reply.headers["last-modified"]} if modified and sent and modified < sent - 1 else {}
+    modified, date = (parse_http_date(response.headers.get(name)) for name in ("last-modified", "date"))
+    # Last-Modified counts whole seconds, so it would hide a second change within the second of the response.
+    return {"modified": response.headers["last-modified"]} if modified and date and modified < date - 1 else {}

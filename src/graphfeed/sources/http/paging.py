@@ -1,9 +1,10 @@
-"""The paginators: pure functions from a page to the step that fetches the next one.
+"""Pagination: works out the next page from the current one, without any I/O.
 
-A list ends only where nothing in its replies says that there is more. Servers that check permissions after they
-have cut a page send short and empty pages in mid-list, so neither is an end by itself.
+A list ends only when nothing in its responses says that there is more. Servers that check permissions after they have
+cut a page send short and empty pages in the middle of a list, so neither of those marks the end by itself.
 """
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -12,9 +13,8 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from graphfeed import limits
 from graphfeed.config.http import Paginate, Request
 from graphfeed.errors import SourceError
-from graphfeed.sources.http.calls import Absent, Unsendable, resolve
-from graphfeed.sources.http.metadata import LINK_HEADER, Item, next_link
-from graphfeed.sources.http.signs import Signs, disregards, query, whole_number
+from graphfeed.sources.http.calls import UnsafeValue, Unset, resolve
+from graphfeed.sources.http.signals import LINK_HEADER, Metadata, Signals, disregards, next_link, query, whole_number
 
 _NUMBERED = re.compile(
     r"[?&/](?:p|page(?:_?no|_?num(?:ber)?|_?index)?|\$?skip|from|start\w*|\w*offset)[=/]\d+(?:&|/|$)"
@@ -23,212 +23,202 @@ _CURSOR_PARAM = re.compile(r"(starting_|page\[)?(after|before|cursor)\]?|page_?(
 _SIZE = re.compile(r"limit|size|per_?page|count|max|rows|top$|first|take|^num", re.IGNORECASE)
 
 
-class Step(NamedTuple):
-    """Where a walk stands before a request."""
+class PagingState(NamedTuple):
+    """How far a list has been read, before the next request."""
 
     value: Any
     """The token, page number, offset or link to send."""
     pages: int = 0
     records: int = 0
-    empties: int = 0
-    """How many of the latest pages were empty."""
-    largest: int = 0
-    """The most records that one page has had."""
+    empty_pages_in_a_row: int = 0
+    largest_page: int = 0
     has_gaps: bool = False
-    """Records have followed a short page, so the server hides some."""
-    reached: int = 0
-    """How many places in the server's list the pages have covered, hidden records included."""
-    total: Item | None = None
-    """The lowest total so far. A list that grows during a walk owes it no more than that."""
-    promised: bool = False
-    """The page before named this one, or said that there is more."""
+    """A short page was followed by more records, which shows that the server hides some."""
+    covered: int = 0
+    """How many entries of the server's list the pages have covered, including hidden records."""
+    total: Metadata | None = None
+    """The lowest total so far. If the list grows while it is read, only that many records are required."""
+    is_promised: bool = False
+    """The previous page linked to this one, or said that there is more."""
 
 
-class Seen(NamedTuple):
-    """What a paginator may know of a page."""
+class PageInfo(NamedTuple):
+    """What pagination needs to know about a page."""
 
     url: str
     headers: Mapping[str, str]
-    value: Callable[[str], Any]
-    records: int
+    value_at: Callable[[str], Any]
+    record_count: int
     """How many records the server sent, before any filter in the records path."""
-    signs: Signs
+    signs: Signals
 
 
-def true(value: Any) -> bool:
-    """XML and headers have only text."""
+def is_true(value: Any) -> bool:
+    """XML and headers have only text, so "false" must count as false."""
     return value.strip().lower() not in ("", "false", "0", "no") if isinstance(value, str) else bool(value)
 
 
-def size_params(request: Request) -> dict[str, int]:
+def size_params(config: Request) -> dict[str, int]:
     """The parameters of a request that look like a page size."""
-    body = request.body if isinstance(request.body, dict) else request.form or {}
-    given = query(request.url) | request.params | body
-    return {name: size for name, value in given.items() if _SIZE.search(name) and (size := whole_number(value))}
+    body = config.body if isinstance(config.body, dict) else config.form or {}
+    sizes = {name: whole_number(value) for name, value in (query(config.url) | config.params | body).items()}
+    return {name: size for name, size in sizes.items() if size and _SIZE.search(name)}
 
 
-def more_than_one_page(page: Seen) -> Item | None:
-    """What shows that a reply is not the whole list."""
-    signs = page.signs
-    onward = [sign for sign in signs.onward if page.records or not _names_this_page(sign.value, None, page)]
-    if onward:
-        return onward[0]
-    if signs.total and signs.total.value > page.records:
-        return signs.total
-    if signs.pages and signs.pages.value > 1:
-        return signs.pages
-    return None
+def more_than_one_page(page: PageInfo) -> Metadata | None:
+    """The signal, if there is one, that a response is not the whole list."""
+    signals = page.signs
+    if signal := _next_page_signal(page, None):
+        return signal
+    if signals.total and signals.total.value > page.record_count:
+        return signals.total
+    return signals.pages if signals.pages and signals.pages.value > 1 else None
 
 
 class Paginator:
-    def __init__(self, request: Request, paginate: Paginate) -> None:
-        self._paginate, self._disregard = paginate, request.disregard
-        self._asked_size = max(size_params(request).values(), default=0)
-        self._is_numbered = paginate.way in ("page", "offset")
-        # An offset that starts at 1 counts from 1. Any higher start skips the records or pages before it.
-        start = paginate.start if self._is_numbered and isinstance(paginate.start, int) else 0
+    def __init__(self, config: Request, paginate: Paginate) -> None:
+        self._paginate, self._disregard = paginate, config.disregard
+        self._requested_size = max(size_params(config).values(), default=0)
+        # A `start` of 1 means that offsets count from 1. Any higher start skips the records or pages before it.
+        start = paginate.start if paginate.is_numbered and isinstance(paginate.start, int) else 0
         self._first_offset = 1 if start == 1 else 0
         self._skipped_pages = max(start - 1, 0) if paginate.page else 0
 
-    def first(self) -> Step:
-        paginate = self._paginate
-        if paginate.start is not None:
-            return Step(paginate.start)
-        return Step({"page": 1, "offset": 0}.get(paginate.way, Absent()))
+    def first_state(self) -> PagingState:
+        if self._paginate.start is not None:
+            return PagingState(self._paginate.start)
+        return PagingState({"page": 1, "offset": 0}.get(self._paginate.style, Unset()))
 
-    def slippery(self, step: Step, first_url: str) -> bool:
-        """Whether the step counts records from the list's start, as a link with `page=2` does too."""
-        if self._is_numbered:
-            return True
-        if self._paginate.token:
-            return bool(_NUMBERED.search(f"?{self._paginate.param}={step.value}".lower()))
-        # GitHub's links hold a cursor, and a page number that is only for display. A filter can be called `after`
-        # too, but then the first request has it.
-        if any(map(_CURSOR_PARAM.fullmatch, query(step.value).keys() - query(first_url).keys())):
-            return False
-        return bool(_NUMBERED.search(re.sub(r"page\[(\w+)\]", r"page_\1", unquote(step.value).lower())))
-
-    def following(self, step: Step, page: Seen) -> Step | None:
-        """The next step, or None at the end. Raises SourceError at an end that the replies contradict."""
-        done, more = self._count(step, page), self._more(page)
-        promise = self._promise(step, done, page, more)
-        if more is False:
+    def next_state(self, state: PagingState, page: PageInfo) -> PagingState | None:
+        """The state for the next request, or None at the end. Raises SourceError if the responses deny that end."""
+        state, has_more = self._count_page(state, page), self._configured_flag(page)
+        promise = self._promise_of_more(state, page, has_more)
+        if has_more is False:
             value = None
-        elif self._is_numbered:
-            value = self._next_number(done, page, bool(promise))
+        elif self._paginate.is_numbered:
+            value = self._next_number(state, page, bool(promise))
         else:
-            value = self._next_name(done, page, bool(more or page.signs.flags))
+            value = self._next_link_or_token(state, page, bool(has_more or page.signs.flags))
+        if value is None and promise:
+            raise SourceError(
+                f"`paginate.{self._paginate.style}` finds no next page, but {promise} names one; check it"
+            )
+        is_promised = bool(promise) or not self._paginate.is_numbered
+        too_many_empty = state.empty_pages_in_a_row > limits.EMPTY_PAGES
+        if (value is None or (too_many_empty and not is_promised)) and (shortfall := self.shortfall(state, page)):
+            raise SourceError(shortfall)
         if value is None:
-            if promise:
-                raise SourceError(
-                    f"`paginate.{self._paginate.way}` finds no next page, but {promise} names one; check it"
-                )
-            self.require_whole(done, page)
             return None
-        promised = bool(promise) or not self._is_numbered
-        if done.empties > limits.EMPTY_PAGES:
-            if not promised:
-                self.require_whole(done, page)
+        if too_many_empty:
             cause = f"the server promises more, yet sends only empty pages, past the limit of {limits.EMPTY_PAGES:,}"
             raise SourceError(f"{cause} in a row; check `paginate`, and set its `more` if the API has such a flag")
-        return done._replace(value=value, promised=promised)
+        return state._replace(value=value, is_promised=is_promised)
 
-    def require_whole(self, done: Step, page: Seen) -> None:
-        """Raises SourceError if the walk ends short of a count that the replies gave."""
+    def is_unstable(self, state: PagingState, first_url: str) -> bool:
+        """Whether the next page is found by counting records from the list's start, as with a link to `page=2`."""
+        if self._paginate.is_numbered:
+            return True
+        if self._paginate.token:
+            return bool(_NUMBERED.search(f"?{self._paginate.param}={state.value}".lower()))
+        # GitHub's links hold a cursor, and a page number that is only for display. A filter can be called `after`
+        # too, but then the first request has it.
+        if any(map(_CURSOR_PARAM.fullmatch, query(state.value).keys() - query(first_url).keys())):
+            return False
+        return bool(_NUMBERED.search(re.sub(r"page\[(\w+)\]", r"page_\1", unquote(state.value).lower())))
+
+    def shortfall(self, state: PagingState, page: PageInfo) -> str | None:
+        """An error message if ending here would fall short of a count that the responses gave."""
         pages = page.signs.pages
-        if done.total and done.reached < done.total.value:
-            sign, short = done.total, f"{done.records:,} of {done.total.value:,} records"
-        elif pages and not self._paginate.offset and self._skipped_pages + done.pages < pages.value:
-            sign, short = pages, f"{done.pages:,} of {pages.value:,} pages"
+        if state.total and state.covered < state.total.value:
+            signal, count = state.total, f"{state.records:,} of {state.total.value:,} records"
+        elif pages and not self._paginate.offset and self._skipped_pages + state.pages < pages.value:
+            signal, count = pages, f"{state.pages:,} of {pages.value:,} pages"
         else:
-            return
-        cure = "check `paginate`, and narrow the request with `cursor.window` or `each` if the API caps its lists"
-        raise SourceError(f"the list ended after {short}, as counted at {sign.path}; {cure}")
+            return None
+        hint = "check `paginate`, and narrow the request with `cursor.window` or `each` if the API caps its lists"
+        return f"the list ended after {count}, as counted at {signal.path}; {hint}"
 
-    def _count(self, step: Step, page: Seen) -> Step:
-        """The step with this page counted in."""
-        size, total = page.records, step.total
-        largest = max(step.largest, size)
-        has_gaps = step.has_gaps or (size > 0 and step.records < step.pages * largest)
+    def _count_page(self, state: PagingState, page: PageInfo) -> PagingState:
+        size, total = page.record_count, state.total
+        largest = max(state.largest_page, size)
+        has_gaps = state.has_gaps or (size > 0 and state.records < state.pages * largest)
         # Past the end, many APIs give a total of 0.
         if (latest := self._total(page)) and latest.value and (total is None or latest.value < total.value):
             total = latest
-        # Where every page lacks some records, none shows the page size. A much smaller page shows a cap instead.
-        span = self._asked_size if has_gaps and largest < self._asked_size < 2 * largest else largest
-        before = step.value - self._first_offset if self._paginate.offset else (self._skipped_pages + step.pages) * span
-        reached = step.reached
-        if size:
-            reached = before + (span if has_gaps else size)
-        elif step.promised and total and before < total.value:
-            reached = before + span
-        empties = 0 if size else step.empties + 1
-        return Step(step.value, step.pages + 1, step.records + size, empties, largest, has_gaps, reached, total)
-
-    def _more(self, page: Seen) -> bool | None:
-        """What the configured flag says. None if the reply does not have it."""
-        paginate = self._paginate
-        if paginate.more and (flag := page.value(paginate.more)) is not None:
-            return true(flag)
-        if paginate.last and (flag := page.value(paginate.last)) is not None:
-            return not true(flag)
-        return None
-
-    def _promise(self, step: Step, done: Step, page: Seen, more: bool | None) -> str | None:
-        """The path of something in the reply that says that there is a next page."""
-        signs = page.signs
-        if more:
-            return self._paginate.more or self._paginate.last
-        if signs.flags:
-            return signs.flags[0].path
-        if more is False or (not page.records and self._is_counted_out(done, page)):
-            return None
-        for sign in signs.onward:
-            if page.records or not _names_this_page(sign.value, step.value, page):
-                return sign.path
-        return None
-
-    def _next_number(self, done: Step, page: Seen, promised: bool) -> int | None:
-        paginate = self._paginate
-        if paginate.page:
-            value, before = done.value + 1, (self._skipped_pages + done.pages) * max(done.largest, 1)
+        # If every page has hidden records, none is as large as requested. A much smaller page shows a server's cap.
+        page_size = self._requested_size if has_gaps and largest < self._requested_size < 2 * largest else largest
+        if self._paginate.offset:
+            before = state.value - self._first_offset
         else:
-            # No page is longer than the server's page size, so this passes no record.
-            value = self._linked_offset(done, page) or done.value + (page.records or done.largest or 1)
-            before = value - self._first_offset
-        if promised:
-            return int(value)
-        total, pages = self._total(page), self._pages(page)
-        if paginate.pages and pages and done.pages >= pages.value:
-            return None
-        if page.records:
-            # After a gap, pages by offset overlap, so their records cannot be added up.
-            is_exact = paginate.total and total and not (paginate.offset and done.has_gaps)
-            return None if is_exact and total and done.records >= total.value else int(value)
-        remain = (done.total and before < done.total.value) or (
-            pages and self._skipped_pages + done.pages < pages.value
-        )
-        return int(value) if remain else None
+            before = (self._skipped_pages + state.pages) * page_size
+        covered = state.covered
+        if size:
+            covered = before + (page_size if has_gaps else size)
+        elif state.is_promised and total and before < total.value:
+            covered = before + page_size
+        empty = 0 if size else state.empty_pages_in_a_row + 1
+        return PagingState(state.value, state.pages + 1, state.records + size, empty, largest, has_gaps, covered, total)
 
-    def _linked_offset(self, done: Step, page: Seen) -> int | None:
-        for link in page.signs.links:
-            offset = whole_number(query(_resolved(page.url, link.value)).get(self._paginate.offset or ""))
-            if offset and offset > done.value:
-                return offset
+    def _configured_flag(self, page: PageInfo) -> bool | None:
+        """Whether `more` or `last` says that there are more pages. None if the response has neither."""
+        paginate = self._paginate
+        if paginate.more and (flag := page.value_at(paginate.more)) is not None:
+            return is_true(flag)
+        if paginate.last and (flag := page.value_at(paginate.last)) is not None:
+            return not is_true(flag)
         return None
 
-    def _next_name(self, done: Step, page: Seen, flagged: bool) -> Any:
-        """The next page's link or token."""
+    def _promise_of_more(self, state: PagingState, page: PageInfo, has_more: bool | None) -> str | None:
+        """The path of a value in the response that says that there is a next page."""
+        if has_more:
+            return self._paginate.more or self._paginate.last
+        if page.signs.flags:
+            return page.signs.flags[0].path
+        if has_more is False or (not page.record_count and self._has_reached_count(state, page)):
+            return None
+        signal = _next_page_signal(page, state.value)
+        return signal.path if signal else None
+
+    def _next_number(self, state: PagingState, page: PageInfo, is_promised: bool) -> int | None:
+        paginate, pages_so_far = self._paginate, self._skipped_pages + state.pages
+        if paginate.page:
+            value, before = int(state.value) + 1, pages_so_far * max(state.largest_page, 1)
+        else:
+            # No page is longer than the server's page size, so this step skips no record.
+            value = self._linked_offset(state, page) or state.value + (page.record_count or state.largest_page or 1)
+            before = value - self._first_offset
+        if is_promised:
+            return value
+        total, pages = self._total(page), self._pages(page)
+        if paginate.pages and pages and state.pages >= pages.value:
+            return None
+        if page.record_count:
+            # After a gap, offset pages overlap, so their records cannot be added up.
+            can_add_up = paginate.total and not (paginate.offset and state.has_gaps)
+            return None if can_add_up and total and state.records >= total.value else value
+        more_counted = (state.total and before < state.total.value) or (pages and pages_so_far < pages.value)
+        return value if more_counted else None
+
+    def _linked_offset(self, state: PagingState, page: PageInfo) -> int | None:
+        for link in page.signs.links:
+            with contextlib.suppress(UnsafeValue):
+                offset = whole_number(query(resolve(page.url, link.value)).get(self._paginate.offset or ""))
+                if offset and offset > state.value:
+                    return offset
+        return None
+
+    def _next_link_or_token(self, state: PagingState, page: PageInfo, flag_says_more: bool) -> Any:
         paginate = self._paginate
         path = paginate.token or paginate.next_url or LINK_HEADER
-        value = next_link(page.headers) if paginate.link_header else _single(page, path)
+        value = next_link(page.headers) if paginate.link_header else _value_or_none(page, path)
         if value is None:
             return None
         if not paginate.token:
             value = self._with_prefix(resolve(page.url, str(value)))
-        if page.records or flagged:
+        if page.record_count or flag_says_more:
             return value
-        is_end = page.signs.is_last or self._is_counted_out(done, page) or disregards(self._disregard, path)
-        return None if is_end or _names_this_page(value, done.value, page) else value
+        is_end = page.signs.is_last or self._has_reached_count(state, page) or disregards(self._disregard, path)
+        return None if is_end or _points_at_itself(page, value, state.value) else value
 
     def _with_prefix(self, link: str) -> str:
         prefix, parts = "/" + (self._paginate.prefix or "").strip("/"), urlsplit(link)
@@ -236,46 +226,47 @@ class Paginator:
             return link
         return urlunsplit(parts._replace(path=prefix + parts.path))
 
-    def _is_counted_out(self, done: Step, page: Seen) -> bool:
-        """Whether this reply's own counts show that all has been read. `count` may be a page's, so it cannot."""
+    def _has_reached_count(self, state: PagingState, page: PageInfo) -> bool:
+        """Whether this response's counts show that all has been read. A total named `count` may be one page's."""
         total, pages = self._total(page), self._pages(page)
-        if total and total.name != "count" and 0 < total.value <= done.records:
+        if total and total.name != "count" and 0 < total.value <= state.records:
             return True
-        return bool(pages and 0 < pages.value < self._skipped_pages + done.pages)
+        return bool(pages and 0 < pages.value < self._skipped_pages + state.pages)
 
-    def _total(self, page: Seen) -> Item | None:
+    def _total(self, page: PageInfo) -> Metadata | None:
         return _configured_count(page, "total", self._paginate.total) or page.signs.total
 
-    def _pages(self, page: Seen) -> Item | None:
+    def _pages(self, page: PageInfo) -> Metadata | None:
         return _configured_count(page, "pages", self._paginate.pages) or page.signs.pages
 
 
-def _single(page: Seen, path: str | None) -> Any:
-    value = page.value(path) if path else None
+def _value_or_none(page: PageInfo, path: str) -> Any:
+    value = page.value_at(path)
     return None if value is False or value in ("", [], {}) else value
 
 
-def _configured_count(page: Seen, key: str, path: str | None) -> Item | None:
-    value = _single(page, path)
-    if path is None or value is None:
+def _configured_count(page: PageInfo, key: str, path: str | None) -> Metadata | None:
+    if path is None or (value := _value_or_none(page, path)) is None:
         return None
     if (number := whole_number(value)) is None:
         raise SourceError(f"the value at `paginate.{key}` is not a count; check its path")
-    return Item(path, key, number)
+    return Metadata(path, key, number)
 
 
-def _resolved(base: str, link: str) -> str:
-    try:
-        return resolve(base, link)
-    except Unsendable:
-        return ""
+def _next_page_signal(page: PageInfo, requested: Any) -> Metadata | None:
+    """The first flag, link or token that announces a next page. An empty page that points at itself has none."""
+    for signal in page.signs.next_page:
+        if page.record_count or not _points_at_itself(page, signal.value, requested):
+            return signal
+    return None
 
 
-def _names_this_page(name: Any, sent: Any, page: Seen) -> bool:
-    """Whether a link or token leads back to the page that it came with."""
-    if str(name) == str(sent):
+def _points_at_itself(page: PageInfo, target: Any, requested: Any) -> bool:
+    """Whether the link or token `target` leads back to this page, which was fetched with the value `requested`."""
+    if str(target) == str(requested):
         return True
-    link = _resolved(page.url, name) if isinstance(name, str) else ""
-    if not link:
-        return False
-    return urlsplit(link).path == urlsplit(page.url).path and query(link).items() <= query(page.url).items()
+    if isinstance(target, str):
+        with contextlib.suppress(UnsafeValue):
+            link = resolve(page.url, target)
+            return urlsplit(link).path == urlsplit(page.url).path and query(link).items() <= query(page.url).items()
+    return False

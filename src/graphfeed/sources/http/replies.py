@@ -1,10 +1,8 @@
-"""Reads one reply's body: in its charset, for an error that it reports, and for its records and signs."""
+"""Interprets a response's body: its charset, any error that it reports, its records and its pagination signals."""
 
 import codecs
 import functools
-import itertools
 import re
-from collections.abc import Iterator
 from email.message import Message
 from pathlib import Path
 from typing import Any
@@ -14,160 +12,159 @@ from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.formats import registry
 from graphfeed.formats.base import Document, Format
-from graphfeed.sources.http import metadata
-from graphfeed.sources.http.calls import Reply
-from graphfeed.sources.http.paging import Seen, true
-from graphfeed.sources.http.signs import disregards, read_signs
+from graphfeed.sources.http import signals
+from graphfeed.sources.http.calls import Response
+from graphfeed.sources.http.paging import PageInfo, is_true
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _BOMS = (
     (codecs.BOM_UTF8, None),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
 _ARCHIVE = re.compile(r"zip|xz|zstd|compress")
-_OTHER_THAN_UTF8 = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!utf-8)", re.IGNORECASE)
+_DECLARES_OTHER_THAN_UTF8 = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!utf-8)", re.IGNORECASE)
+_JMESPATH_KEY = r'[A-Za-z_][A-Za-z0-9_]*|"[^"\\]+"'
 
 
 def encoding_of(content_type: str, head: bytes, place: str) -> str | None:
-    """The encoding of XML or CSV, as RFC 7303 orders it: a byte-order mark, then the header's charset.
+    """The encoding of XML or CSV, in the order of RFC 7303: a byte-order mark, then the header's charset.
 
-    None leaves it to the format, which reads UTF-8, or what an XML document declares.
+    None leaves the choice to the format, which reads UTF-8 or whatever an XML document declares.
     """
-    for mark, encoding in _BOMS:
-        if head.startswith(mark):
+    for marks, encoding in _BOMS:
+        if head.startswith(marks):
             return encoding
-    if "charset" not in content_type.lower():
-        return None
     header = Message()
     header["content-type"] = content_type
     charset = header.get_content_charset()
-    # An archive's charset says nothing of the text inside it.
+    # An archive's charset says nothing about the text inside it.
     if not charset or charset == "binary" or _ARCHIVE.search(header.get_content_subtype()):
         return None
     try:
         "a".encode(charset)
     except (LookupError, ValueError):
-        cure = "name the reply's encoding with `encoding:`"
-        raise SourceError(f"{place}: the Content-Type names the unknown charset {charset[:40]!a}; {cure}") from None
+        hint = "name the response's encoding with `encoding:`"
+        raise SourceError(f"{place}: the Content-Type names the unknown charset {charset[:40]!a}; {hint}") from None
     name = codecs.lookup(charset).name
-    return None if name == "utf-8" and not _OTHER_THAN_UTF8.match(head) else name
+    return None if name == "utf-8" and not _DECLARES_OTHER_THAN_UTF8.match(head) else name
 
 
 class Formats:
-    """The producer's format, and a copy of it for each encoding that a reply names."""
+    """The producer's format, and a copy of it for each encoding that a response names."""
 
     def __init__(self, producer: Producer, folder: Path, where: str) -> None:
-        self.name = registry.name_of(producer)
-        self._follows_charset = self.name in ("xml", "csv") and not producer.encoding
-
         @functools.cache
         def build(encoding: str | None) -> Format:
             return registry.build(producer.model_copy(update={"encoding": encoding}), folder, where)
 
-        self._build = build
-        self.own = build(producer.encoding)
+        self.name = registry.name_of(producer)
+        self._build, self.own = build, build(producer.encoding)
+        self._follows_charset = self.name in ("xml", "csv") and not producer.encoding
 
-    def of(self, reply: Reply, head: bytes, place: str) -> Format:
-        """The format for a reply whose body starts with `head`."""
+    def for_response(self, response: Response, head: bytes, place: str) -> Format:
+        """The format for a response whose body starts with `head`."""
         if not self._follows_charset:
             return self.own
-        return self._build(encoding_of(reply.headers.get("content-type", ""), head, place))
+        return self._build(encoding_of(response.headers.get("content-type", ""), head, place))
 
 
-class Inspector:
-    """Looks into the replies to one request. `path` leads to their records."""
+class ResponseInspector:
+    """Inspects the responses to one configured request. `path` is their records path."""
 
-    def __init__(self, request: Request, path: str | None, format_name: str) -> None:
-        self._request, self._path, self._format_name = request, path, format_name
-        self.keys = metadata.leading_keys(path) if format_name in ("json", "yaml") else []
-        """For JSON and YAML: the keys that the records path starts with."""
-        self.steps: list[str] = []
-        """For XML: the names in the records path, or in the first of several."""
+    def __init__(self, config: Request, path: str | None, format_name: str) -> None:
+        self._config, self._path, self._format_name = config, path, format_name
+        self.json_keys = _leading_keys(path or "") if format_name in ("json", "yaml") else []
+        self.xml_steps: list[str] = []
+        """The element names in the records path, or in the first of several such paths."""
         if format_name == "xml":
             from graphfeed.formats.xml.extractor import paths_of  # Only XML needs lxml.
 
-            self.steps = paths_of(path)[0]
-        query = request.body.get("query") if isinstance(request.body, dict) else request.params.get("query")
+            self.xml_steps = paths_of(path)[0]
+        query = config.body.get("query") if isinstance(config.body, dict) else config.params.get("query")
         self.is_graphql = isinstance(query, str) and bool(re.match(r"\s*(query\b[^{]*|fragment\b[^{]*)?\{", query))
 
-    def read(self, reply: Reply, document: Document | None, place: str) -> tuple[list[Any], Seen]:
-        """The records, and what a paginator needs. Raises SourceError for a reply that reports an error."""
-        request, top = self._request, getattr(document, "top", None)
+    def read(self, response: Response, document: Document | None, place: str) -> tuple[list[Any], PageInfo]:
+        """The records, and what pagination needs to know. Raises SourceError if the response reports an error."""
+        empty_when, fail_when, top = self._config.empty_when, self._config.fail_when, getattr(document, "top", None)
         records: list[Any] = []
-        if document is not None and not (request.empty_when and true(_value(reply, document, request.empty_when))):
-            if request.fail_when and true(_value(reply, document, request.fail_when)):
-                raise _reported(place, request.fail_when, top)
+        if document is not None and not (empty_when and is_true(_value_at(response, document, empty_when))):
+            if fail_when and is_true(_value_at(response, document, fail_when)):
+                raise _reported_error(place, fail_when, top)
             self.require_no_errors(top, place)
             records = document.records(self._path)
-        listed = self._listed(top)
-        seen = self.seen(reply, document, len(listed) if isinstance(listed, list) else len(records))
-        if isinstance(listed, dict):
-            seen.signs.total = None  # The records are picked from an object, and the total may count something else.
-        return records, seen
+        unfiltered = self._unfiltered_records(top)
+        info = self.page_info(response, document, len(unfiltered if isinstance(unfiltered, list) else records))
+        if isinstance(unfiltered, dict):
+            info.signs.total = None  # The records are picked from an object, so the total may count something else.
+        return records, info
 
-    def seen(self, reply: Reply, document: Document | None, count: int) -> Seen:
-        items = itertools.chain(self._beside_records(document), metadata.in_headers(reply.headers))
-        # A reply that is one record has no pages, though it may link to the record after it.
-        is_object = isinstance(getattr(document, "top", None), dict)
-        is_one_record = len(self.steps) == 1 or (is_object and self._path in (None, "@"))
-        signs = read_signs(() if is_one_record else items, reply.url, self._request.disregard)
-        return Seen(reply.url, reply.headers, functools.partial(_value, reply, document), count, signs)
+    def page_info(self, response: Response, document: Document | None, record_count: int) -> PageInfo:
+        top = getattr(document, "top", None)
+        if len(self.xml_steps) == 1 or (isinstance(top, dict) and self._path in (None, "@")):
+            metadata = []  # A response that is one record has no pages, though it may link to the next record.
+        elif document is not None and self.xml_steps:
+            root = document.records("*")[0]
+            metadata = [*signals.xml_metadata(root, self.xml_steps), *signals.header_metadata(response.headers)]
+        else:
+            metadata = [*signals.json_metadata(top, self.json_keys), *signals.header_metadata(response.headers)]
+        value_at = functools.partial(_value_at, response, document)
+        found = signals.find_signals(metadata, response.url, self._config.disregard)
+        return PageInfo(response.url, response.headers, value_at, record_count, found)
 
     def require_no_errors(self, top: Any, place: str) -> None:
-        """GraphQL answers 200 with `errors`, and with null in `data` for whatever failed. Others give no list."""
-        request = self._request
-        if request.fail_when or self._format_name != "json" or disregards(request.disregard, "errors"):
+        """Some APIs report an error with status 200. GraphQL also sends `data`, with null for whatever failed."""
+        if self._config.fail_when or signals.disregards(self._config.disregard, "errors"):
             return
-        errors = top.get("errors") if isinstance(top, dict) else None
-        if errors and isinstance(errors, list) and (self.is_graphql or self.keys[:1] == ["data"]):
-            raise _reported(place, "errors", top)
-        if isinstance(top, dict) and self.keys and not self._listed(top):
-            signs = [name for name in ("ok", "success") if top.get(name) is False]
-            signs += [name for name in ("error", "errors") if top.get(name)]
-            if signs:
-                raise SourceError(f'{_reported(place, signs[0], top)}; it has no records at "{self._path}"')
+        if self._format_name != "json" or not isinstance(top, dict):
+            return
+        errors = top.get("errors")
+        if errors and isinstance(errors, list) and (self.is_graphql or self.json_keys[:1] == ["data"]):
+            raise _reported_error(place, "errors", top)
+        if self.json_keys and not self._unfiltered_records(top):
+            names = [name for name in ("ok", "success") if top.get(name) is False]
+            names += [name for name in ("error", "errors") if top.get(name)]
+            if names:
+                raise SourceError(f'{_reported_error(place, names[0], top)}; it has no records at "{self._path}"')
 
     def last_id(self, records: list[Any]) -> str | None:
-        """The path to the last record's id, by which Stripe and others page."""
+        """The path to the last record's id, which Stripe and others use as the page token."""
         if records and isinstance(records[-1], dict) and "id" in records[-1]:
-            return f"{'.'.join(map(metadata.json_step, self.keys))}[-1].id"
+            return f"{'.'.join(map(signals.jmespath_key, self.json_keys))}[-1].id"
         return None
 
-    def _listed(self, top: Any) -> Any:
-        """What the plain start of a JSON records path leads to, before any filter."""
+    def _unfiltered_records(self, node: Any) -> Any:
+        """What a JSON or YAML records path leads to before any filter in it. None for other formats."""
         if self._format_name not in ("json", "yaml"):
             return None
-        for key in self.keys:
-            top = top.get(key) if isinstance(top, dict) else None
-        return top
-
-    def _beside_records(self, document: Document | None) -> Iterator[metadata.Item]:
-        if document is not None and self.steps:
-            return metadata.in_xml(document.records("*")[0], self.steps)
-        return metadata.in_json(getattr(document, "top", None), self.keys)
+        for key in self.json_keys:
+            node = node.get(key) if isinstance(node, dict) else None
+        return node
 
 
-def _value(reply: Reply, document: Document | None, path: str) -> Any:
+def _leading_keys(path: str) -> list[str]:
+    """The plain keys that a JMESPath starts with: `data.items[?open]` starts with data and items."""
+    start = re.match(rf"(?:{_JMESPATH_KEY})(?:\.(?:{_JMESPATH_KEY}))*(?![\w(])", path)
+    return [key.strip('"') for key in re.findall(_JMESPATH_KEY, start[0])] if start else []
+
+
+def _value_at(response: Response, document: Document | None, path: str) -> Any:
     if path.startswith("header:"):
-        return reply.headers.get(path.removeprefix("header:").strip())
+        return response.headers.get(path.removeprefix("header:").strip())
     return None if document is None else document.value(path)
 
 
-def _reported(place: str, path: str, top: Any) -> SourceError:
+def _reported_error(place: str, path: str, top: Any) -> SourceError:
     """An error's message can quote records, so only its type is shown."""
     errors = top.get("errors") if isinstance(top, dict) else None
-    types = []
-    for error in errors if isinstance(errors, list) else ():
-        if not isinstance(error, dict):
-            continue
-        extensions = error.get("extensions")
-        details = (extensions if isinstance(extensions, dict) else {}) | error
-        for key in ("type", "code", "errorType", "classification"):
-            if re.fullmatch(r"[\w.-]{1,60}", str(details.get(key) or "")):
-                types.append(str(details[key]))
-                break
-    named = f" of type {', '.join(list(dict.fromkeys(types))[:3])}" if types else ""
-    return SourceError(f'{place}: the reply reports an error{named} at "{path}"; check the request and `auth`')
+    types = list(dict.fromkeys(filter(None, map(_error_type, errors)))) if isinstance(errors, list) else []
+    of_type = f" of type {', '.join(types[:3])}" if types else ""
+    return SourceError(f'{place}: the response reports an error{of_type} at "{path}"; check the request and `auth`')
+
+
+def _error_type(error: Any) -> str | None:
+    if not isinstance(error, dict):
+        return None
+    details = error["extensions"] | error if isinstance(error.get("extensions"), dict) else error
+    candidates = (str(details.get(key) or "") for key in ("type", "code", "errorType", "classification"))
+    return next((text for text in candidates if re.fullmatch(r"[\w.-]{1,60}", text)), None)

@@ -1,12 +1,11 @@
-"""The `paginate` settings that fit a reply. An error shows the likeliest, and `init` tries them in turn."""
+"""The `paginate` settings that fit a response. An error shows the likeliest, and `init` tries them in turn."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from graphfeed.sources.http.metadata import LINK_HEADER, Item
-from graphfeed.sources.http.signs import Signs, query, whole_number
+from graphfeed.sources.http.signals import LINK_HEADER, Metadata, Signals, query, whole_number
 
 Setting = str | dict[str, Any]
 
@@ -16,23 +15,23 @@ _TOKEN_PARAMS = ("cursor", "after", "page_token", "pageToken")
 _USUAL_PARAMS = {"endcursor": "after", "lastid": "after", "next": "cursor", "lastevaluatedkey": "ExclusiveStartKey"}
 
 
-def suggestions(signs: Signs, url: str, last_id: str | None) -> Iterator[Setting]:
+def suggestions(signals: Signals, url: str, last_id: str | None) -> Iterator[Setting]:
     """The likeliest comes first. `last_id` is the path to the last record's id, if it has one."""
-    if any(link.path == LINK_HEADER for link in signs.links):
+    if any(link.path == LINK_HEADER for link in signals.links):
         yield "link_header"
-    yield from ({"next_url": link.path} for link in signs.links if link.path != LINK_HEADER)
-    flag = _flag_setting(signs)
-    for token in (signs.tokens + signs.cursors)[:2]:
+    yield from ({"next_url": link.path} for link in signals.links if link.path != LINK_HEADER)
+    flag = _flag_setting(signals)
+    for token in (signals.tokens + signals.cursors)[:2]:
         if token.name == "resumptiontoken":
             yield {"token": token.path, "param": "resumptionToken", "keep": ["verb"]}
         else:
             yield from ({"token": token.path, "param": name} | flag for name in _token_params(token))
-    known = {*query(url), *(_own_name(item) for item in signs.names.values())}
-    for way, names in (("page", PAGE_PARAMS), ("offset", _OFFSET_PARAMS)):
-        yield from ({way: name} | flag for name in names if name in known)
+    known = {*query(url), *map(_written_name, signals.names.values())}
+    for style, names in (("page", PAGE_PARAMS), ("offset", _OFFSET_PARAMS)):
+        yield from ({style: name} | flag for name in names if name in known)
     if flag and last_id:
         yield from ({"token": last_id, "param": name} | flag for name in ("starting_after", "after"))
-    yield from ({way: way} | flag for way in ("page", "offset") if way not in known)
+    yield from ({style: style} | flag for style in ("page", "offset") if style not in known)
 
 
 def as_yaml(setting: Any) -> str:
@@ -51,20 +50,20 @@ def missing_prefix(first_url: str, link: str) -> str | None:
     return first.removesuffix(linked) if linked and first != linked and first.endswith(linked) else None
 
 
-def _flag_setting(signs: Signs) -> dict[str, str]:
-    for flag in signs.flags:
+def _flag_setting(signals: Signals) -> dict[str, str]:
+    for flag in signals.flags:
         if flag.name != "incompleteresults":
             return {"last" if str(flag.value).lower() == "false" else "more": flag.path}
     return {}
 
 
-def _token_params(token: Item) -> list[str]:
-    own = _own_name(token)
-    bare = re.sub(r"^(x-)?next[_-]?(.)", lambda found: found[2].lower(), own, flags=re.IGNORECASE)
-    usual = _USUAL_PARAMS.get(token.name, bare)
+def _token_params(token: Metadata) -> list[str]:
+    """The parameters that may take a token: `nextPageToken` is most likely sent as `pageToken`."""
+    name = _written_name(token)
+    without_next = re.sub(r"^(x-)?next[_-]?(.)", lambda match: match[2].lower(), name, flags=re.IGNORECASE)
     numbered = ["page", "offset"] if whole_number(token.value) is not None else []
-    return list(dict.fromkeys([usual, own, *_TOKEN_PARAMS, *numbered]))
+    return list(dict.fromkeys([_USUAL_PARAMS.get(token.name, without_next), name, *_TOKEN_PARAMS, *numbered]))
 
 
-def _own_name(item: Item) -> str:
+def _written_name(item: Metadata) -> str:
     return re.split(r"[./:@]", item.path)[-1].strip('"')

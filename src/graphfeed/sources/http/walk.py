@@ -1,196 +1,224 @@
-"""One request of the project, followed through its pages."""
+"""An endpoint: one configured request, followed through its pages."""
 
-from collections.abc import Collection, Iterator, Mapping
+import logging
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 import xxhash
 
+from graphfeed import limits
 from graphfeed.config.base import Location
-from graphfeed.config.http import Request
+from graphfeed.config.http import Paginate, Request
 from graphfeed.errors import SourceError
-from graphfeed.sources.http import paging
-from graphfeed.sources.http.calls import Call, Refused, Template, Values, text
+from graphfeed.sources.http.calls import Labels, PreparedRequest, Refused, Template, Values, to_text
 from graphfeed.sources.http.client import Client
-from graphfeed.sources.http.replies import Formats, Inspector
+from graphfeed.sources.http.paging import PageInfo, Paginator, more_than_one_page, size_params
+from graphfeed.sources.http.replies import Formats, ResponseInspector
 from graphfeed.sources.http.suggestions import as_yaml, missing_prefix, suggestions
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
 class Page:
-    call: Call
+    request: PreparedRequest
     place: str
-    digest: int
+    body_hash: int
     records: list[Any]
-    seen: paging.Seen
-    ignored: int | None = None
-    """The status, if it is one of `ignore`. Then the page says nothing of what exists."""
-    slippery: bool = False
-    """The page after this one is found by counting records."""
-    anonymous: bool = False
-    """A link led to the first page's path on another origin, so the same list was asked for without credentials."""
+    seen: PageInfo
+    ignored_status: int | None = None
+    """The status, if it is in `ignore`. Such a page says nothing about which records exist."""
+    is_unstable: bool = False
+    """The next page is found by counting records, so a record can move across the boundary and be missed."""
+    is_anonymous: bool = False
+    """A link led to the first page's path on another origin, so the same list was requested without credentials."""
     offsets: range = range(0)
-    """Under offset paging: the places in the server's list that the page is known to span."""
+    """Under offset pagination, the offsets in the server's list that this page is known to cover."""
 
 
-class Repeats:
-    """Notices a page that was read before, which means that the walk is going round in a circle."""
+class LoopDetector:
+    """Notices a page that was read before, which means that the pagination would never end."""
 
     def __init__(self) -> None:
         self._offsets: dict[int, range] = {}
 
-    def is_new(self, page: Page, digest: int) -> bool:
-        """A page by offset that starts with hidden records is sent again at a later offset. Any other repeat fails."""
+    def is_new(self, page: Page, content_hash: int) -> bool:
+        """An offset page that starts with hidden records comes again at a later offset. Any other repeat raises."""
         if not page.records:
             return True
-        earlier = self._offsets.get(digest)
-        if earlier is None:
-            self._offsets[digest] = page.offsets
+        if content_hash not in self._offsets:
+            self._offsets[content_hash] = page.offsets
             return True
-        if page.offsets.start in earlier:
+        if page.offsets.start in self._offsets[content_hash]:
             return False
-        cure = "check that `paginate` names a parameter that it knows"
-        raise SourceError(f"{page.place}: the server sent this page before; {cure}")
-
-
-def _is_same_path(first: Call, later: Call) -> bool:
-    return urlsplit(first.url).path == urlsplit(later.url).path
+        hint = "check that `paginate` names a parameter that it knows"
+        raise SourceError(f"{page.place}: the server sent this page before; {hint}")
 
 
 class Endpoint:
-    """`base` is the URL that a relative one starts from, and `sent` names the cursor's parameters."""
+    """`base` is the URL that a relative URL is resolved against, and `sent` names the cursor's parameters."""
 
     def __init__(
         self,
-        request: Request,
-        records: str | None,
+        config: Request,
+        records_path: str | None,
         client: Client,
         formats: Formats,
         at: Location,
         base: str = "",
         sent: tuple[str | None, ...] = (),
     ) -> None:
-        self.request, self.records, self._client, self._formats = request, records, client, formats
-        self._param = request.paginate.sent_as if request.paginate else None
-        self._paginator = paging.Paginator(request, request.paginate) if request.paginate else None
-        self.inspector = Inspector(request, records, formats.name)
-        self.template = Template(request, base, [name for name in (*sent, self._param) if name], at)
-        self.needs = self.template.names - {self._param, *sent}
+        self.config, self.records_path, self.formats, self._client = config, records_path, formats, client
+        self._page_param = config.paginate.page_param if config.paginate else None
+        self.own_params = [name for name in (*sent, self._page_param) if name]
+        self.inspector = ResponseInspector(config, records_path, formats.name)
+        self.template = Template(config, base, self.own_params, at)
+        self.placeholders = self.template.names.difference(self.own_params)
         """The placeholders that the caller must fill."""
+        self.page_sizes = set(size_params(config).values())
+        self._has_warned = False
 
-    def pages(self, values: Values, labels: Mapping[str, str], *, patient: bool = True) -> Iterator[Page]:
-        """All pages, or SourceError after the last that could be read. `labels` are the values that may be shown."""
-        paginator, template = self._paginator, self.template
-        if paginator is None:
-            page = self.first_page(values, labels, patient=patient)
-            yield page
-            if not page.ignored:
-                self.require_one_page(page.seen, page.records, template.place_with(labels))
+    def pages(self, values: Values, labels: Labels, *, patient: bool = True) -> Iterator[Page]:
+        """Every page. If the list cannot be read to its end, raises SourceError after the last readable page."""
+        if self.config.paginate:
+            yield from self._paginate(self.config.paginate, values, labels, patient)
             return
-        step = paginator.first()
-        page = self.first_page(self._with(values, step), labels, patient=patient)
-        first = page.call
-        while not page.ignored:
-            try:
-                following = paginator.following(step, page.seen)
-                call = following and self._call(first, following, values)
-            except SourceError as error:
-                yield page
-                raise SourceError(f"{page.place}: {error}") from None
-            if self.request.paginate and self.request.paginate.offset:
-                page.offsets = range(step.value, step.value + max(step.largest, page.seen.records))
-            if following is None or call is None:
-                break
-            step, page.slippery = following, paginator.slippery(following, first.url)
-            yield page
-            place = f"{template.place_of(call.url, first.url, values, labels)} page {step.pages + 1}"
-            try:
-                page = self.fetch(call, place, patient=patient)
-                page.anonymous = _is_same_path(first, call) and self._client.withholds_credentials(call.url)
-            except Refused as refused:
-                if step.promised or refused.status not in self._end_statuses:
-                    raise self._on_a_later_page(refused, first, call) from None
-                try:
-                    paginator.require_whole(step, page.seen)
-                except SourceError as error:
-                    raise SourceError(f"{place}: {error}") from None
-                return
+        page = self.first_page(values, labels, patient=patient)
         yield page
+        if not page.ignored_status:
+            self.require_one_page(page.seen, page.records, self.template.place_with(labels))
 
-    def first_page(self, values: Values, labels: Mapping[str, str], *, patient: bool = True) -> Page:
-        """Only here does `ignore` apply. On a later page, such a status would cut the list short."""
+    def all_records(self, values: Values, labels: Labels, retry: bool) -> list[Any] | None:
+        """The records of all pages, in memory. None if the server answered with a status in `ignore`."""
+        records: list[Any] = []
+        loop_detector = LoopDetector()
+        for number, page in enumerate(self.pages(values, labels, patient=retry), 1):
+            if page.ignored_status:
+                return None
+            if loop_detector.is_new(page, page.body_hash):
+                records += page.records
+            if number > limits.CHILD_PAGES:
+                raise SourceError(f"{page.place}: too many pages to hold; give this list a producer of its own")
+        return records
+
+    def first_page(self, values: Values, labels: Labels, *, patient: bool = True) -> Page:
+        """`ignore` applies only here. On a later page, ignoring a status would cut the list short."""
         place = f"{self.template.place_with(labels)} page 1"
         try:
-            return self.fetch(self.template.call(values), place, self.request.ignore, patient=patient)
-        except Refused as refused:
-            escaped = [name for name in self.template.escaped if "/" in text(values[name])]
-            if refused.status in (400, 404) and escaped:
-                refused.cure = f"a slash in a value was escaped; write {{{{+{escaped[0]}}}}} if the value is a path"
+            return self.fetch(self.template.call(values), place, self.config.ignore, retry=patient)
+        except Refused as error:
+            escaped = [name for name in self.template.escaped_names if "/" in to_text(values[name])]
+            if error.status in (400, 404) and escaped:
+                error.hint = f"a slash in a value was escaped; write {{{{+{escaped[0]}}}}} if the value is a path"
             raise
 
     def fetch(
-        self, call: Call, place: str, ignore: Collection[int] = (), *, patient: bool = True, known: int | None = None
+        self,
+        request: PreparedRequest,
+        place: str,
+        ignore: Collection[int] = (),
+        retry: bool = True,
+        skip_hash: int = -1,
     ) -> Page:
-        """A reply whose digest is `known` is not parsed, and has no records."""
-        reply = self._client.fetch(call, place, ignore, patient=patient)
-        digest, ignored = xxhash.xxh3_64_intdigest(reply.body), reply.status if reply.status in ignore else None
+        """A response whose body has the hash `skip_hash` is not parsed, and its page has no records."""
+        response = self._client.fetch(request, place, ignore, patient=retry)
+        body_hash = xxhash.xxh3_64_intdigest(response.body)
+        ignored_status = response.status if response.status in ignore else None
         document = None
-        if not (ignored or reply.status == 204 or digest == known):
-            format = self._formats.of(reply, reply.body, place)
+        if not (ignored_status or response.status == 204 or body_hash == skip_hash):
+            format = self.formats.for_response(response, response.body, place)
             try:
-                document = format.parse(reply.body, place)
+                document = format.parse(response.body, place)
             except SourceError as error:
-                raise self.unreadable(error) from None
-        records, seen = self.inspector.read(reply, document, place)
-        return Page(call, place, digest, records, seen, ignored)
+                raise self.with_login_hint(error) from None
+        records, info = self.inspector.read(response, document, place)
+        return Page(request, place, body_hash, records, info, ignored_status)
 
-    def require_one_page(self, seen: paging.Seen, records: list[Any], place: str) -> None:
+    def require_one_page(self, info: PageInfo, records: list[Any], place: str) -> None:
         """Without `paginate`, the records of any further page would be missed or deleted."""
-        signs = seen.signs
-        sign = paging.more_than_one_page(seen)
-        if sign is None and signs.cursors and seen.records and not (signs.is_last or signs.total or signs.says_no_next):
-            sign = signs.cursors[0]
-        if sign:
-            line = as_yaml(next(suggestions(signs, seen.url, self.inspector.last_id(records))))
-            cure = f"add `paginate: {line}` beside this request's `url`"
-            raise SourceError(f"{place}: the reply is only a first page, as {sign.path} shows; {cure}")
+        signals, signal = info.signs, more_than_one_page(info)
+        shows_its_end = signals.is_last or signals.total or signals.has_empty_next
+        if signal is None and signals.cursors and info.record_count and not shows_its_end:
+            signal = signals.cursors[0]
+        if signal:
+            setting = as_yaml(next(suggestions(signals, info.url, self.inspector.last_id(records))))
+            hint = f"add `paginate: {setting}` beside this request's `url`"
+            raise SourceError(f"{place}: the reply is only a first page, as {signal.path} shows; {hint}")
 
-    def unreadable(self, error: SourceError) -> SourceError:
-        """A login page that comes with status 200 shows only as a reply that cannot be parsed."""
-        if not self.records or f'"{self.records}"' in str(error):
+    def warn_of_full_page(self, page: Page) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning("%s: the page is full, yet leads to no other; if there are more, check `paginate`", page.place)
+
+    def with_login_hint(self, error: SourceError) -> SourceError:
+        """A login page that comes with status 200 shows up only as a response that cannot be read."""
+        if not self.records_path or self.formats.name == "json":  # The JSON format names the records path itself.
             return error
-        return SourceError(f'{error} (expected records at "{self.records}"; if this is a login page, check `auth`)')
+        return SourceError(
+            f'{error} (expected records at "{self.records_path}"; if this is a login page, check `auth`)'
+        )
 
-    @property
-    def _end_statuses(self) -> list[int]:
-        return self.request.paginate.end_statuses if self.request.paginate else []
+    def _paginate(self, paginate: Paginate, values: Values, labels: Labels, retry: bool) -> Iterator[Page]:
+        paginator = Paginator(self.config, paginate)
+        state = paginator.first_state()
+        page = self.first_page(self._with_page_param(values, state.value), labels, patient=retry)
+        first = page.request
+        while not page.ignored_status:
+            if paginate.offset:
+                page.offsets = range(state.value, state.value + max(state.largest_page, page.seen.record_count))
+            try:
+                next_state = paginator.next_state(state, page.seen)
+                if next_state is None:
+                    break
+                state, request = next_state, self._later_request(first, next_state.value, values)
+            except SourceError as error:
+                yield page
+                raise SourceError(f"{page.place}: {error}") from None
+            page.is_unstable = paginator.is_unstable(state, first.url)
+            yield page
 
-    def _call(self, first: Call, step: paging.Step, values: Values) -> Call:
-        if self._param:
-            return self.template.call(self._with(values, step), first=False)
-        return self.template.follow(first, step.value, values)
+            place = f"{self.template.place_of(request.url, first.url, values, labels)} page {state.pages + 1}"
+            try:
+                page = self.fetch(request, place, retry=retry)
+            except Refused as error:
+                if state.is_promised or error.status not in paginate.end_statuses:
+                    self._add_pagination_hint(error, paginate, first, request)
+                    raise
+                if shortfall := paginator.shortfall(state, page.seen):
+                    raise SourceError(f"{place}: {shortfall}") from None
+                return
+            page.is_anonymous = _has_same_path(first, request) and self._client.withholds_credentials(request.url)
+        yield page
 
-    def _on_a_later_page(self, refused: Refused, first: Call, call: Call) -> Refused:
-        """The first page was answered, so the cause lies in what differs from it."""
-        request, paginate = self.request, self.request.paginate
-        assert paginate is not None
-        is_numbered = paginate.page or paginate.offset
-        if refused.status in (400, 422) and request.params and paginate.keep is None and not is_numbered:
-            refused.setting = {"keep": [name for name in paging.size_params(request) if name in request.params]}
+    def _with_page_param(self, values: Values, value: Any) -> Values:
+        return {**values, self._page_param: value} if self._page_param else values
+
+    def _later_request(self, first: PreparedRequest, value: Any, values: Values) -> PreparedRequest:
+        if self._page_param:
+            return self.template.call(self._with_page_param(values, value), first=False)
+        return self.template.follow(first, value, values)
+
+    def _add_pagination_hint(
+        self, error: Refused, paginate: Paginate, first: PreparedRequest, failed: PreparedRequest
+    ) -> None:
+        """The first page was served, so the cause of the error is whatever differs in this later request."""
+        params, prefix = self.config.params, missing_prefix(first.url, failed.url)
+        if error.status in (400, 422) and params and paginate.keep is None and not paginate.is_numbered:
+            error.setting = {"keep": [name for name in size_params(self.config) if name in params]}
             cause = "the API may refuse `params` beside its page token"
-        elif (
-            refused.status == 404 and (prefix := missing_prefix(first.url, call.url)) and prefix in self.template.place
-        ):
-            refused.setting = {"prefix": prefix}
+        # A prefix that the redacted URL does not contain may hold a secret or a record's value.
+        elif error.status == 404 and prefix and prefix in self.template.place:
+            error.setting = {"prefix": prefix}
             cause = "the next link lacks the start of the first page's path"
         else:
-            if refused.status in (400, 404, 410, 416, 422):
-                moved = "" if _is_same_path(first, call) else ", since the next page has another path"
-                refused.cure = f"check `paginate`{moved}"
-            return refused
-        refused.cure = f"{cause}, so add `{as_yaml(refused.setting)[1:-1]}` to `paginate`"
-        return refused
+            if error.status in (400, 404, 410, 416, 422):
+                moved = "" if _has_same_path(first, failed) else ", since the next page has another path"
+                error.hint = f"check `paginate`{moved}"
+            return
+        error.hint = f"{cause}, so add `{as_yaml(error.setting)[1:-1]}` to `paginate`"
 
-    def _with(self, values: Values, step: paging.Step) -> Values:
-        return {**values, self._param: step.value} if self._param else values
+
+def _has_same_path(first: PreparedRequest, later: PreparedRequest) -> bool:
+    return urlsplit(first.url).path == urlsplit(later.url).path
