@@ -132,7 +132,8 @@ class Endpoint:
             try:
                 document = format.parse(response.body, place)
             except SourceError as error:
-                raise self.with_login_hint(error) from None
+                # The JSON parser's own message already names the records path.
+                raise (error if self.formats.name == "json" else self.with_login_hint(error)) from None
         records, info = self.inspector.read(response, document, place)
         return Page(request, place, body_hash, records, info, ignored_status)
 
@@ -154,7 +155,7 @@ class Endpoint:
 
     def with_login_hint(self, error: SourceError) -> SourceError:
         """A login page that comes with status 200 shows up only as a response that cannot be read."""
-        if not self.records_path or self.formats.name == "json":  # The JSON format names the records path itself.
+        if not self.records_path:
             return error
         return SourceError(
             f'{error} (expected records at "{self.records_path}"; if this is a login page, check `auth`)'
