@@ -5,7 +5,6 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -73,8 +72,7 @@ class _SheetCsv(Csv):
     def batch(self, records: list[Any], origin: str) -> Batch:
         """Removes the apostrophe that `export` puts before text that looks like a formula."""
         batch = super().batch(records, origin)
-        if "'" in "".join(filter(None, chain.from_iterable(batch.rows))):
-            batch.rows = [[cell and unguard(cell) for cell in row] for row in batch.rows]
+        batch.rows = [[unguard(cell) if cell else cell for cell in row] for row in batch.rows]
         return batch
 
     def _warn_of_absent(self, header: _Header, name: str) -> None:
@@ -156,7 +154,9 @@ def _entry_fields(sheet: Sheet, cells: ByColumn, sources: list[Any], targets: li
     """The fields of the rows' entries. `keys` is None for a file of edges."""
     fields: ByColumn = {}
     for column, name in sheet.properties.items():
-        values = [cell and cell.upper() for cell in cells[column]] if name in ("platform", "service") else cells[column]
+        values = cells[column]
+        if name in ("platform", "service"):
+            values = [value.upper() if value else value for value in values]
         if name in fields:  # Two columns give this property. The later one wins where it is filled in.
             values = [value or earlier for value, earlier in zip(values, fields[name], strict=True)]
         fields[name] = values

@@ -27,7 +27,7 @@ _ISO = re.compile(
 _TICKS = {"%f": 1, "%S": SECOND, "%T": SECOND, "%M": 60 * SECOND, "%H": 3600 * SECOND}
 
 
-@dataclass(frozen=True, order=True, slots=True)
+@dataclass(order=True, slots=True)
 class Mark:
     value: int
     """The field's own integer, or microseconds since 1970."""
@@ -79,15 +79,6 @@ class Scale:
         return list(filter(None, [self._parse(raw, self._field_format) for raw in distinct]))
 
     def highest(self, rows: list[Row]) -> Mark | None:
-        """A page's highest value. With mixed time zones it may be a lower one, which only makes a poll read more."""
-        # Numbers and ISO times sort as they are written, so only the largest is parsed.
-        try:
-            raw = max([row[self._column] for row in rows if row[self._column] is not None], default=None)
-        except TypeError:
-            raw = None
-        is_iso = isinstance(raw, str) and not self._field_format and _ISO.fullmatch(raw)
-        if (is_iso or isinstance(raw, int | float)) and (highest := self._parse(raw, self._field_format)):
-            return highest
         return max(self.values_in(rows), default=None)
 
     def has_passed(self, low: Mark, rows: list[Row]) -> bool:

@@ -28,7 +28,6 @@ class _UnstablePage(NamedTuple):
 
     request: PreparedRequest
     place: str
-    body_hash: int
     keys_hash: int
 
 
@@ -91,7 +90,7 @@ class ListReader:
             pages_with_records += bool(page.records)
             if page.is_unstable:
                 self.read.slippery = True
-                unstable.append(_UnstablePage(page.request, page.place, page.body_hash, self._hash_keys(batch.rows)))
+                unstable.append(_UnstablePage(page.request, page.place, self._hash_keys(batch.rows)))
             yield from self._deliver(page, batch, parent)
             if self._codec and window.low and self._codec.has_passed(window.low, batch.rows):
                 return unstable
@@ -100,9 +99,7 @@ class ListReader:
         return unstable
 
     def _is_unchanged(self, earlier: _UnstablePage) -> bool:
-        page = self._endpoint.fetch(earlier.request, earlier.place, skip_hash=earlier.body_hash)
-        if page.body_hash == earlier.body_hash:
-            return True
+        page = self._endpoint.fetch(earlier.request, earlier.place)
         return self._hash_keys(self._format.batch(page.records, "").rows) == earlier.keys_hash
 
     def _page_by_cursor(self, codec: Scale, parent: Parent, window: Window, retry: bool) -> Iterator[Batch]:

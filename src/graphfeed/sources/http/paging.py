@@ -100,16 +100,17 @@ class Paginator:
         else:
             value = self._next_link_or_token(state, page, bool(has_more or page.signs.flags))
         if value is None and promise:
-            raise SourceError(
-                f"`paginate.{self._paginate.style}` finds no next page, but {promise} names one; check it"
-            )
-        is_promised = bool(promise) or not self._paginate.is_numbered
-        too_many_empty = state.empty_pages_in_a_row > limits.EMPTY_PAGES
-        if (value is None or (too_many_empty and not is_promised)) and (shortfall := self.shortfall(state, page)):
-            raise SourceError(shortfall)
+            key = f"paginate.{self._paginate.style}"
+            raise SourceError(f"`{key}` finds no next page, but {promise} names one; check it")
+        shortfall = self.shortfall(state, page)
         if value is None:
+            if shortfall:
+                raise SourceError(shortfall)
             return None
-        if too_many_empty:
+        is_promised = bool(promise) or not self._paginate.is_numbered
+        if state.empty_pages_in_a_row > limits.EMPTY_PAGES:
+            if shortfall and not is_promised:
+                raise SourceError(shortfall)
             cause = f"the server promises more, yet sends only empty pages, past the limit of {limits.EMPTY_PAGES:,}"
             raise SourceError(f"{cause} in a row; check `paginate`, and set its `more` if the API has such a flag")
         return state._replace(value=value, is_promised=is_promised)

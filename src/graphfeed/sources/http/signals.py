@@ -4,7 +4,6 @@ It searches the headers, the objects on the way to the records, and those of the
 pagination metadata. So a record's own field is never mistaken for a statement about the list.
 """
 
-import functools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -223,12 +222,10 @@ def _local(tag: str) -> str:
     return tag.rpartition("}")[2]
 
 
-@functools.lru_cache(1024)
 def _normalize(name: str) -> str:
     return re.sub(r"^.*[.:]|[^a-z]", "", name.lower())
 
 
-@functools.lru_cache(1024)
 def _kind(name: str) -> str | None:
     return next((kind for kind, names in _KINDS.items() if re.fullmatch(names, name)), None)
 

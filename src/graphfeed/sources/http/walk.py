@@ -114,20 +114,11 @@ class Endpoint:
                 error.hint = f"a slash in a value was escaped; write {{{{+{escaped[0]}}}}} if the value is a path"
             raise
 
-    def fetch(
-        self,
-        request: PreparedRequest,
-        place: str,
-        ignore: Collection[int] = (),
-        retry: bool = True,
-        skip_hash: int = -1,
-    ) -> Page:
-        """A response whose body has the hash `skip_hash` is not parsed, and its page has no records."""
+    def fetch(self, request: PreparedRequest, place: str, ignore: Collection[int] = (), retry: bool = True) -> Page:
         response = self._client.fetch(request, place, ignore, patient=retry)
-        body_hash = xxhash.xxh3_64_intdigest(response.body)
         ignored_status = response.status if response.status in ignore else None
         document = None
-        if not (ignored_status or response.status == 204 or body_hash == skip_hash):
+        if not (ignored_status or response.status == 204):
             format = self.formats.for_response(response, response.body, place)
             try:
                 document = format.parse(response.body, place)
@@ -135,7 +126,7 @@ class Endpoint:
                 # The JSON parser's own message already names the records path.
                 raise (error if self.formats.name == "json" else self.with_login_hint(error)) from None
         records, info = self.inspector.read(response, document, place)
-        return Page(request, place, body_hash, records, info, ignored_status)
+        return Page(request, place, xxhash.xxh3_64_intdigest(response.body), records, info, ignored_status)
 
     def require_one_page(self, info: PageInfo, records: list[Any], place: str) -> None:
         """Without `paginate`, the records of any further page would be missed or deleted."""
