@@ -65,9 +65,7 @@ class OAuth2Tokens:
     def current(self) -> str:
         with self._lock:
             if time.monotonic() >= self._expires:
-                grant = (
-                    self._refresh() if self._config.refresh_token else self._request(grant_type="client_credentials")
-                )
+                grant = self._new_grant()
                 lifetime = str(grant.get("expires_in")).partition(".")[0]
                 self._token = grant["access_token"]
                 self._expires = time.monotonic() + (0.9 * float(lifetime) if lifetime.isdecimal() else math.inf)
@@ -79,8 +77,10 @@ class OAuth2Tokens:
             if token == self._token:
                 self._expires = 0
 
-    def _refresh(self) -> dict[str, Any]:
+    def _new_grant(self) -> dict[str, Any]:
         config = self._config
+        if not config.refresh_token:
+            return self._request(grant_type="client_credentials")
         # The file is named after the configured token, so configuring a new token starts a new file.
         name = hashlib.sha256(f"{config.token_url} {config.client_id} {config.refresh_token}".encode()).hexdigest()
         file = folders.home() / "tokens" / name

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 import xxhash
 
-from graphfeed.config.http import Http
 from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.records.batches import Batch, Read, Row
@@ -35,9 +34,11 @@ class ListReader:
     """Reads the lists of one poll. It notes failures in `read`, and the highest cursor value so far in `highest`."""
 
     def __init__(
-        self, producer: Producer, http: Http, endpoint: Endpoint, child: ChildRequests, codec: Scale | None, read: Read
+        self, producer: Producer, endpoint: Endpoint, children: ChildRequests, codec: Scale | None, read: Read
     ) -> None:
-        self._http, self._endpoint, self._children, self._codec = http, endpoint, child, codec
+        assert producer.http is not None
+        self._http = http = producer.http
+        self._endpoint, self._children, self._codec = endpoint, children, codec
         self._format, self._deletes = endpoint.formats.own, producer.delete_missing
         fields = list(producer.fields)
         versions = [name for name in (producer.version, http.cursor and http.cursor.field) if name]

@@ -100,11 +100,8 @@ def find_signals(metadata: Iterable[Metadata], url: str, disregard: list[str]) -
         elif (kind == "more" and (flag is False or number == 0)) or (kind == "last" and flag):
             signals.is_last = True
         elif number is None:
-            if (
-                kind == "cursor"
-                and isinstance(item.value, str)
-                and item.value not in (*_NO_VALUE, *query(url).values())
-            ):
+            is_token = kind == "cursor" and isinstance(item.value, str) and item.value not in _NO_VALUE
+            if is_token and item.value not in query(url).values():
                 signals.cursors.append(item)
         elif kind == "total" and (signals.total is None or number > signals.total.value):
             signals.total = item._replace(value=number)

@@ -71,8 +71,7 @@ class HttpSource:
         parents = self._parents.find(read)
         can_be_complete = self._covers_all_records and not read.failed
         read.complete &= can_be_complete
-        reader = ListReader(self._producer, self._http, self._endpoint, self._children, self._codec, read)
-        with closing(reader):
+        with closing(ListReader(self._producer, self._endpoint, self._children, self._codec, read)) as reader:
             if self._codec is None:
                 for parent in parents:
                     yield from reader.batches(parent, [Window()])

@@ -114,10 +114,9 @@ class ChildRequests:
         self._client, self._format = client, formats.own
         self._requests: list[tuple[str, Endpoint, ChildRequests]] = []
         for name, child in request.children.items():
-            endpoint = Endpoint(child, child.records, client, formats, (*at, "children", name), base)
-            self._requests.append(
-                (name, endpoint, ChildRequests(child, client, formats, base, (*at, "children", name)))
-            )
+            child_at = (*at, "children", name)
+            endpoint = Endpoint(child, child.records, client, formats, child_at, base)
+            self._requests.append((name, endpoint, ChildRequests(child, client, formats, base, child_at)))
 
     def add_to(self, record: Any, outer: Values, retry: bool) -> None:
         """Fetch a record's children and put them into it. If it lacks a value that a request needs, it has none."""

@@ -135,9 +135,8 @@ class _Download(io.RawIOBase):
 
     def check_size(self, size: float) -> None:
         if size > self.max_size:
-            raise HttpError(
-                f"the response is over {self.max_size:,} bytes", "ask for smaller pages or raise `max_size`"
-            )
+            hint = "ask for smaller pages or raise `max_size`"
+            raise HttpError(f"the response is over {self.max_size:,} bytes", hint)
 
     def readable(self) -> bool:
         return True

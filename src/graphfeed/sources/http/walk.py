@@ -146,11 +146,8 @@ class Endpoint:
 
     def with_login_hint(self, error: SourceError) -> SourceError:
         """A login page that comes with status 200 shows up only as a response that cannot be read."""
-        if not self.records_path:
-            return error
-        return SourceError(
-            f'{error} (expected records at "{self.records_path}"; if this is a login page, check `auth`)'
-        )
+        hint = f'expected records at "{self.records_path}"; if this is a login page, check `auth`'
+        return SourceError(f"{error} ({hint})") if self.records_path else error
 
     def _paginate(self, paginate: Paginate, values: Values, labels: Labels, retry: bool) -> Iterator[Page]:
         paginator = Paginator(self.config, paginate)
