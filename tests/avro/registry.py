@@ -38,7 +38,8 @@ class StandIn:
                 if sent not in self.schemas:
                     self.schemas.append(sent)
                 versions, number = self.subjects.setdefault(subject, []), self.schemas.index(sent) + 1
-                versions += [number] * (number not in versions)
+                if number not in versions:
+                    versions.append(number)
                 return {"id": number}
             case "GET", ["schemas", "ids", number]:
                 known = 0 < int(number) <= len(self.schemas)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphfeed.avro import columnar_decoder, columnar_encoder
+from graphfeed.avro import columnar_decoder
 from graphfeed.avro.codec import Decoder, Encoder, single_object_prefix
 from graphfeed.avro.schema import schema_of, without_annotations
 from graphfeed.config.contract import Contract
@@ -46,7 +46,7 @@ def values_of(field):
 def test_any_records_are_written_as_fastavro_writes_them_and_read_back(fields, data):
     schema = schema_of("p", "r", Contract.model_validate({"key": "id", "fields": {"id": "int"} | fields}))
     record = st.fixed_dictionaries({"id": LONGS} | {name: values_of(field) for name, field in fields.items()})
-    records, prefix = data.draw(st.lists(record, min_size=1, max_size=4)), single_object_prefix(schema)
+    records, prefix = data.draw(st.lists(record, min_size=1, max_size=6)), single_object_prefix(schema)
 
     values = Encoder(schema, prefix).encode([[each[name] for each in records] for name in ("id", *fields)])
 
@@ -55,12 +55,19 @@ def test_any_records_are_written_as_fastavro_writes_them_and_read_back(fields, d
         fastavro.schemaless_writer(expected, without_annotations(schema), each)
         assert value == prefix + expected.getvalue()
     assert Decoder(schema, lambda _: schema).decode(values) == records
+    plain = without_annotations(schema)
+    # repr also tells 1 from 1.0 and True, and 0.0 from -0.0.
+    assert repr(columnar_decoder.read(plain, values, len(prefix))) == repr(
+        [fastavro.schemaless_reader(io.BytesIO(value[len(prefix) :]), plain) for value in values]
+    )
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(st.lists(LONGS | st.integers(-200, 200) | st.integers(0, 62).map((1).__lshift__), min_size=1, max_size=8))
 def test_a_long_column_of_numbers_is_written_as_a_short_one(numbers):
-    assert columnar_encoder.longs(numbers * 200) == columnar_encoder.longs(numbers) * 200
+    encoder = Encoder(schema_of("p", "r", Contract.model_validate({"key": "id", "fields": {"id": "int"}})), b"")
+    assert encoder.encode([numbers * 200]) == encoder.encode([numbers]) * 200
+    assert [fastavro.schemaless_reader(io.BytesIO(value), "long") for value in encoder.encode([numbers])] == numbers
 
 
 def drawn(fields, data):
@@ -72,18 +79,9 @@ def drawn(fields, data):
     return without_annotations(schema), values
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=150)
-@given(st.dictionaries(st.sampled_from("xyz"), FIELDS), st.data())
-def test_any_records_are_read_abreast(fields, data):
-    schema, values = drawn(fields, data)
-    assert repr(columnar_decoder.read(schema, [b"head" + value for value in values], 4)) == repr(
-        [fastavro.schemaless_reader(io.BytesIO(value), schema) for value in values]
-    )
-
-
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
 @given(st.dictionaries(st.sampled_from("xyz"), FIELDS), st.data())
-def test_a_damaged_value_is_read_abreast_as_fastavro_reads_it_or_not_at_all(fields, data):
+def test_a_damaged_value_is_read_by_column_as_fastavro_reads_it_or_not_at_all(fields, data):
     schema, values = drawn(fields, data)
     at = data.draw(st.integers(0, len(values[0])))
     values[0] = values[0][:at] + data.draw(st.binary(max_size=2)) + values[0][at + data.draw(st.integers(0, 2)) :]

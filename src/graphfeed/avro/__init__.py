@@ -1,1 +1,1 @@
-"""Schemas, framing and evolution."""
+"""Avro: a producer's schema, the encoding of message values, schema evolution, and the schema registry."""

@@ -1,6 +1,9 @@
-"""A Confluent-compatible schema registry."""
+"""A client for a Confluent-compatible schema registry.
 
-import io
+Confluent's own client is not used. Importing and creating it takes 0.33 s of CPU against 0.16 s for this one, and it
+needs authlib, attrs, cachetools and httpx2. It would replace only the requests, not the errors or the decoding.
+"""
+
 import json
 import ssl
 import time
@@ -12,23 +15,23 @@ from urllib.parse import quote
 import fastavro
 import httpx
 
-from graphfeed.avro.codec import REGISTERED, prefix_of
+from graphfeed.avro.codec import REGISTERED, prefix_of, read_avro
 from graphfeed.avro.schema import Schema
 from graphfeed.devstack import servers
 from graphfeed.errors import BadRecord, GraphfeedError, Outage, ServerError
 
 _URL = "SCHEMA_REGISTRY_URL"
 _NO_SUCH_SCHEMA = (40401, 40402, 40403)
-"""The registry's own codes. A plain 404 may only mean a wrong URL, which must reject no record."""
+"""The registry's own error codes. A plain 404 may just mean a wrong URL, which must not reject any record."""
 
 
 def is_registered(data: bytes) -> bool:
-    """Whether a key or value starts by naming a schema in a registry."""
+    """Whether a key or value is in Confluent's wire format: a zero byte, then a schema id."""
     return data.startswith(REGISTERED) and len(data) >= 5
 
 
 class Registry:
-    """Raises Outage while the registry is down."""
+    """Every call raises Outage while the registry is down, and the caller retries."""
 
     def __init__(self, variables: Mapping[str, str], folder: Path) -> None:
         try:
@@ -39,13 +42,13 @@ class Registry:
             raise GraphfeedError(f"{_URL} is not like https://host:8081")
         user = variables.get("SCHEMA_REGISTRY_USERNAME") or url.username
         password = variables.get("SCHEMA_REGISTRY_PASSWORD") or url.password
-        authority = variables.get("SCHEMA_REGISTRY_CA")
+        ca_file = variables.get("SCHEMA_REGISTRY_CA")
         try:
-            tls = ssl.create_default_context(cafile=folder / authority if authority else None)
+            tls = ssl.create_default_context(cafile=folder / ca_file if ca_file else None)
         except OSError:
             raise GraphfeedError("SCHEMA_REGISTRY_CA names no readable PEM file; check the path") from None
         self._client = httpx.Client(
-            # httpx logs each URL, with the credentials in it.
+            # httpx logs each URL, so the credentials must not be in it.
             base_url=url.copy_with(userinfo=b""),
             auth=(user, password) if user else None,
             headers={"Content-Type": "application/vnd.schemaregistry.v1+json"},
@@ -53,46 +56,41 @@ class Registry:
             timeout=10,
         )
         self._parsed: dict[bytes, Any] = {}
-        self._missed = -1, "", 0.0
+        self._last_miss = -1, "", 0.0  # A schema id, why it is unusable, and when to ask again.
 
     def register(self, topic: str, schema: Schema) -> bytes:
         """Register the schema under the topic's value subject, and return the prefix of its messages."""
         reply = self._call("POST", f"subjects/{topic}-value/versions", {"schema": json.dumps(schema)})
         if reply.status_code == 409:
-            cure = f"undo the change to its fields, or relax the compatibility of the subject {topic}-value"
-            raise GraphfeedError(f"the schema registry finds the new schema of {topic} incompatible; {cure}")
-        return REGISTERED + int(_answer(reply, "id")["id"]).to_bytes(4, "big")
+            hint = f"undo the change to its fields, or relax the compatibility of the subject {topic}-value"
+            raise GraphfeedError(f"the schema registry finds the new schema of {topic} incompatible; {hint}")
+        return REGISTERED + int(_required_body(reply, "id")["id"]).to_bytes(4, "big")
 
     def decode(self, data: bytes) -> Any:
-        """A key or value as its writer's schema has it, with logical types. Raises BadRecord."""
+        """Decode a key or value with its writer's schema, including logical types. Raises BadRecord."""
         if not is_registered(data):
             raise BadRecord("the message is not Avro: it does not start by naming a schema in the registry")
         prefix = prefix_of(data)
         if prefix not in self._parsed:
             self._parsed[prefix] = self._schema(int.from_bytes(prefix[1:], "big"))
-        body = io.BytesIO(data[len(prefix) :])
-        try:
-            wrapper: Any = fastavro.schemaless_reader(body, self._parsed[prefix])
-        except Exception as error:
-            raise BadRecord(f"the message cannot be read with its Avro schema ({type(error).__name__})") from None
-        if body.read(1):
-            raise BadRecord("the message is longer than its Avro schema says")
-        return wrapper["value"]
+        return read_avro(data[len(prefix) :], self._parsed[prefix])["value"]
 
     def close(self) -> None:
         self._client.close()
 
     def _schema(self, number: int) -> Any:
-        """A miss is remembered for a moment, so that many such messages cost one request."""
-        if self._missed[0] != number or time.monotonic() > self._missed[2]:
+        """Fetch a schema. A miss is cached for a second, so that many messages with one bad id cost one request."""
+        missed, why, retry_at = self._last_miss
+        if missed != number or time.monotonic() > retry_at:
             try:
                 return self._parse(f"schemas/ids/{number}", {}, set())
             except BadRecord as error:
-                self._missed = number, str(error), time.monotonic() + 1
-        raise BadRecord(f"the message names schema {number}, {self._missed[1]}")
+                why = str(error)
+                self._last_miss = number, why, time.monotonic() + 1
+        raise BadRecord(f"the message names schema {number}, {why}")
 
     def _parse(self, path: str, named: dict[str, Any], seen: set[str]) -> Any:
-        """The schema at `path`, after the types that it refers to have been added to `named`.
+        """Fetch and parse the schema at `path`, and first the types that it refers to, which go into `named`.
 
         fastavro finds named types only under a record, so the schema becomes the one field of a record. That does not
         change the encoding.
@@ -101,7 +99,7 @@ class Registry:
         reply = self._call("GET", path)
         if reply.status_code == 404 and _body(reply).get("error_code") in _NO_SUCH_SCHEMA:
             raise BadRecord("which the schema registry does not have")
-        found = _answer(reply, "schema")
+        found = _required_body(reply, "schema")
         if (found.get("schemaType") or "AVRO") != "AVRO":
             raise BadRecord("which is not Avro")
         for reference in found.get("references") or ():
@@ -120,15 +118,15 @@ class Registry:
             reply = self._client.request(method, path, json=body)
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                cure = "name its authority's PEM file in SCHEMA_REGISTRY_CA"
-                raise GraphfeedError(f"the schema registry's certificate is not trusted; {cure}") from None
+                hint = "name its ca_file's PEM file in SCHEMA_REGISTRY_CA"
+                raise GraphfeedError(f"the schema registry's certificate is not trusted; {hint}") from None
             raise Outage(f"the schema registry at {_URL} does not answer ({type(error).__name__})") from None
         if reply.status_code >= 500 or reply.status_code in (408, 429):
-            passing = reply.status_code in (408, 429, 502, 503, 504)
-            raise (Outage if passing else ServerError)(f"the schema registry answered {reply.status_code}")
+            temporary = reply.status_code in (408, 429, 502, 503, 504)
+            raise (Outage if temporary else ServerError)(f"the schema registry answered {reply.status_code}")
         if reply.status_code in (401, 403):
-            cure = "check SCHEMA_REGISTRY_USERNAME, SCHEMA_REGISTRY_PASSWORD and that user's rights"
-            raise GraphfeedError(f"the schema registry refused the login ({reply.status_code}); {cure}")
+            hint = "check SCHEMA_REGISTRY_USERNAME, SCHEMA_REGISTRY_PASSWORD and that user's rights"
+            raise GraphfeedError(f"the schema registry refused the login ({reply.status_code}); {hint}")
         return reply
 
 
@@ -139,9 +137,9 @@ def _body(reply: httpx.Response) -> dict[str, Any]:
         return {}
 
 
-def _answer(reply: httpx.Response, name: str) -> dict[str, Any]:
+def _required_body(reply: httpx.Response, name: str) -> dict[str, Any]:
     body = _body(reply)
     if not reply.is_success or name not in body:
-        cure = f"check that {_URL} leads to a Confluent-compatible API"
-        raise GraphfeedError(f"the schema registry answered {reply.status_code} with no {name}; {cure}")
+        hint = f"check that {_URL} leads to a Confluent-compatible API"
+        raise GraphfeedError(f"the schema registry answered {reply.status_code} with no {name}; {hint}")
     return body

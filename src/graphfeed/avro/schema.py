@@ -1,4 +1,4 @@
-"""A producer's fields as an Avro schema."""
+"""Derives an Avro schema from a producer's fields."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def schema_of(project: str, producer: str, contract: Contract) -> Schema:
 
 
 def without_annotations(schema: Any) -> Any:
-    """The same bytes without logical types, so that times are read and written as plain integers."""
+    """Strip the logical types, so that times are read and written as plain integers. The encoding stays the same."""
     if isinstance(schema, list):
         return [without_annotations(branch) for branch in schema]
     if isinstance(schema, str):
@@ -42,7 +42,7 @@ def without_annotations(schema: Any) -> Any:
 
 
 def type_name(schema: Any) -> str:
-    """An Avro type as a producer's file would name it."""
+    """Return the name that a producer's file uses for an Avro type."""
     if isinstance(schema, list):
         return type_name(schema[-1])
     if isinstance(schema, dict) and schema["type"] == "array":
@@ -52,13 +52,13 @@ def type_name(schema: Any) -> str:
 
 def _identifier(name: str) -> str:
     clashes = name[0].isdigit() or name in ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
-    return "_" * clashes + name.replace("-", "_")
+    return ("_" if clashes else "") + name.replace("-", "_")
 
 
 def _record(name: str, fields: dict[str, Field], key: list[str]) -> Schema:
     described: list[Schema] = []
     for field_name, field in fields.items():
-        # The length keeps a_b.c and a.b_c apart.
+        # Record names must be unique. Including the length keeps a_b.c and a.b_c apart.
         nested = f"{name}_{len(field_name)}{field_name}"
         value = _TYPES[field.type] if field.fields is None else _record(nested, field.fields, [])
         if field.many:
