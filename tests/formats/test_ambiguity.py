@@ -36,7 +36,7 @@ def test_a_dot_that_may_separate_thousands_is_rejected(data, type):
         ("xml", "<all><r><id>2</id><qty>1.200</qty></r></all>"),
     ],
 )
-def test_a_dot_is_the_decimal_mark_where_nothing_speaks_against_it(format, data):
+def test_a_dot_is_the_decimal_mark_by_default(format, data):
     assert read(format, data, QTY)[0] == {"id": "2", "qty": 1.2}
 
 
@@ -46,7 +46,7 @@ def test_one_decimal_mark_for_a_producer():
     assert records == [{"id": "2", "qty": 1200, "cost": {"price": "1234.56"}, "lat": 52.52}]
 
 
-def test_a_decimal_comma_in_one_field_puts_the_others_in_doubt():
+def test_a_decimal_comma_in_one_field_makes_the_others_ambiguous():
     fields = QTY | {"price": {"type": "float", "decimal_mark": ","}}
     [reason] = read("xml", "<all><r><id>2</id><qty>1.200</qty><price>1,5</price></r></all>", fields)
     assert "ambiguous" in reason

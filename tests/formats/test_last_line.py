@@ -11,8 +11,8 @@ LINES = {"csv": lambda n: f"{n},kim", "jsonl": lambda n: f'{{"id": {n}}}'}
 @pytest.mark.parametrize("format", LINES)
 @pytest.mark.parametrize("count", [1, 3, 2000, 2001])
 @pytest.mark.parametrize("end", ["", "\n", "\r\n", "\r", "\n  "])
-def test_only_the_batch_of_an_open_last_line_is_unterminated(format, count, end):
-    data = "id,reader\n" * (format == "csv") + "\n".join(map(LINES[format], range(count))) + end
+def test_only_the_batch_of_a_last_line_without_a_break_is_unterminated(format, count, end):
+    data = ("id,reader\n" if format == "csv" else "") + "\n".join(map(LINES[format], range(count))) + end
     batches = list(stream(format, data))
     assert [str(batch.rows[-1][0]) for batch in batches if batch.unterminated] == ([] if end else [str(count - 1)])
 
@@ -22,7 +22,7 @@ def test_a_last_row_of_several_lines():
     assert batch.unterminated
 
 
-def test_short_rows_above_an_open_last_line_are_filled():
+def test_short_rows_above_an_unterminated_last_line_are_filled():
     assert read("csv", "id,a,b\n1,x\n2,y,z", {"b": None}) == [{"id": "1", "b": None}, {"id": "2", "b": "z"}]
 
 

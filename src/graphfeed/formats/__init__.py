@@ -1,1 +1,1 @@
-"""File formats. Each turns bytes into batches of rows."""
+"""File formats. Each turns bytes into batches of rows. base.py says how to add one."""

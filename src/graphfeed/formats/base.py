@@ -1,4 +1,15 @@
-"""What a format offers to the transports."""
+"""What a format must do, and how to add one.
+
+A format turns the bytes of a file or an HTTP reply into rows. A row lists one record's values in the order of the
+producer's `fields`. Typing, keys, change detection and decompression happen elsewhere.
+
+To add a format:
+
+1. Write a module in this package with a class that satisfies `Format`. If a library parses the format into dicts and
+   lists, subclass `objects.ObjectFormat` and write only `parse` and `stream`. yaml.py is the smallest example.
+2. Add one entry to `FORMATS` in registry.py.
+3. Add its name to `Producer.format` in config/producer.py, which validates `format:` and lists it for editors.
+"""
 
 from collections.abc import Iterator
 from typing import Any, BinaryIO, Protocol, runtime_checkable
@@ -7,39 +18,54 @@ from graphfeed.records.batches import Batch, Recall
 
 
 class Document(Protocol):
-    """One reply, parsed whole, for a transport that must look beside the records or add to them."""
+    """One parsed reply. The HTTP source reads both the records and the paging values from it."""
 
     def value(self, path: str) -> Any:
-        """The value at a path from the document's top, such as a page token. None if there is none."""
+        """Return the value at a path from the top of the document, such as a page token, or None."""
 
     def records(self, path: str | None) -> list[Any]:
-        """The records at a path, in the format's own form. Raises SourceError if the path is missing."""
+        """Return the records at a path, in any form that `Format.batch` takes. Raise SourceError if it is missing."""
 
 
 class Format(Protocol):
-    """Built once for a producer, with its paths compiled. Every method raises SourceError for a broken input."""
+    """The reader of one producer's input. It is built as `cls(producer, where, folder)`.
+
+    `where` is the producer's file and `name` is the input's, both for error messages. `folder` is the project's.
+
+    - The constructor raises ConfigError for a definition that cannot work.
+    - A method raises SourceError for input that is broken as a whole, so that the read fails and deletes nothing. The
+      message reads "name:line: cause; fix" and never quotes the input, which may be private.
+    - A single bad record goes into `Batch.broken` instead, and becomes a dead letter.
+    """
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        """The rows of a file of any size, in flat memory. `file` is read forwards only."""
+        """Yield the rows of a file, calling only `file.read(size)`.
 
-    def parse(self, body: bytes, name: str) -> Document: ...
+        Memory must stay bounded, so a format that parses a file whole must refuse one over a limit. If a last line
+        that was cut short would still parse, set `Batch.unterminated` when the file lacks a final line break.
+        """
 
-    def lookup(self, record: Any, path: str) -> Any:
-        """The untyped value at a path from one record. None if there is none."""
-
-    def fold(self, record: Any, name: str, children: list[Any]) -> None:
-        """Put records of another document into `record`, so that a field's path finds them under `name`."""
+    def parse(self, body: bytes, name: str) -> Document:
+        """Parse one page of an HTTP API."""
 
     def batch(self, records: list[Any], origin: str) -> Batch:
-        """The rows of `records`, marked from 1."""
+        """Return the rows of records from a `Document`, numbered from 1."""
+
+    def lookup(self, record: Any, path: str) -> Any:
+        """Return the untyped value at a path in one record, or None. Child requests use it to fill in their URLs."""
+
+    def fold(self, record: Any, name: str, children: list[Any]) -> None:
+        """Attach the records of a child request to `record`, so that a field's path finds them under `name`."""
 
 
 @runtime_checkable
-class Skims(Protocol):
-    """A format that can tell its records apart before it parses them."""
+class UsesParseCache(Protocol):
+    """A format that can split a file into records without parsing it, and so can skip unchanged ones. Only XML can."""
 
-    def skim(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]: ...
+    def stream_cached(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]: ...
 
 
 def stream(format: Format, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]:
-    return format.skim(file, name, recall) if isinstance(format, Skims) else format.stream(file, name)
+    if isinstance(format, UsesParseCache):
+        return format.stream_cached(file, name, recall)
+    return format.stream(file, name)

@@ -1,7 +1,8 @@
-"""JMESPath, for the paths that are more than keys and dots."""
+"""JMESPath, for paths that are more than keys joined by dots. It is imported only when such a path is used."""
 
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import jmespath
@@ -11,22 +12,23 @@ from jmespath.functions import Functions
 from graphfeed.config.base import ConfigError, unknown
 
 
-def _plain(value: Any) -> Any:
+def _to_floats(value: Any) -> Any:
     if isinstance(value, list):
         return [float(item) if isinstance(item, Decimal) else item for item in value]
     return float(value) if isinstance(value, Decimal) else value
 
 
 class _Functions(Functions):
-    """JMESPath's arithmetic does not know Decimal."""
+    """Passes floats to the numeric functions, which do not accept Decimal."""
 
     def call_function(self, function_name: str, resolved_args: Any) -> Any:
         if function_name in ("abs", "avg", "ceil", "floor", "max", "min", "sort", "sum", "to_string", "type"):
-            resolved_args = [_plain(argument) for argument in resolved_args]
+            resolved_args = [_to_floats(argument) for argument in resolved_args]
         return super().call_function(function_name, resolved_args)
 
 
 def _check_functions(node: Any) -> None:
+    """Report a misspelled function now. JMESPath would report it only when a record reaches it."""
     if isinstance(node, dict):
         if node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
             raise ConfigError(unknown("JMESPath function", node["value"], Functions.FUNCTION_TABLE))
@@ -34,12 +36,11 @@ def _check_functions(node: Any) -> None:
             _check_functions(child)
 
 
-def compile_path(path: str) -> Callable[[Any], Any]:
+def compile_expression(path: str) -> Callable[[Any], Any]:
     try:
         expression = jmespath.compile(path)
     except JMESPathError:
-        cure = """join keys with dots, and quote a key that holds other signs, as in '"first-name"'"""
-        raise ConfigError(f'"{path}" is not valid JMESPath; {cure}') from None
+        hint = """join keys with dots, and quote a key that holds other characters, as in '"first-name"'"""
+        raise ConfigError(f'"{path}" is not valid JMESPath; {hint}') from None
     _check_functions(expression.parsed)
-    options = jmespath.Options(custom_functions=_Functions())
-    return lambda value: expression.search(value, options)
+    return partial(expression.search, options=jmespath.Options(custom_functions=_Functions()))

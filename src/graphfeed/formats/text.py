@@ -1,4 +1,4 @@
-"""Bytes as text, a piece at a time."""
+"""Reads a file in chunks and decodes it, with errors that name the line."""
 
 import codecs
 import io
@@ -18,16 +18,25 @@ def too_large(place: str, what: str = "one record") -> SourceError:
 
 
 def wrong_encoding(place: str, encoding: str, where: str) -> SourceError:
-    cure = f"name its encoding with `encoding:` in {where}, such as cp1252 or utf-16"
-    return SourceError(f"{place}: the text is not valid {encoding}; {cure}")
+    hint = f"name its encoding with `encoding:` in {where}, such as cp1252 or utf-16"
+    return SourceError(f"{place}: the text is not valid {encoding}; {hint}")
 
 
-def pieces(file: BinaryIO) -> Iterator[bytes]:
+def read_chunks(file: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: file.read(CHUNK), b"")
 
 
-class Text:
-    """Decodes one producer's inputs. Line ends become \\n, and a byte-order mark goes."""
+def read_at_least(chunks: Iterator[bytes], size: int) -> bytes:
+    """Join chunks until there are `size` bytes or more. A shorter result means that the input has ended."""
+    taken = []
+    while size > 0 and (chunk := next(chunks, b"")):
+        taken.append(chunk)
+        size -= len(chunk)
+    return b"".join(taken)
+
+
+class TextDecoder:
+    """Decodes a producer's input. It turns every line break into \\n, and drops a byte-order mark."""
 
     def __init__(self, encoding: str | None, where: str) -> None:
         self._encoding = encoding or "UTF-8"
@@ -35,44 +44,42 @@ class Text:
 
     def chunks(self, source: Iterator[bytes], name: str, line: int = 1) -> Iterator[str]:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._encoding)(), translate=True)
-        mark, was_ascii = "\ufeff", True
+        bom, was_ascii = "\ufeff", True
         for data in chain(source, [b""]):
             try:
                 text = decoder.decode(data, final=not data)
-            except UnicodeError as error:
-                line += error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
-                raise self._undecodable(f"{name}:{line}", error, was_ascii) from None
+            except UnicodeDecodeError as error:
+                before = error.object[: error.start]
+                line += before.count(b"\n")
+                # Valid UTF-8 beyond ASCII proves the encoding. Advising another one would garble the whole file.
+                if error.encoding == "utf-8" and not (was_ascii and before.isascii()):
+                    why = "the text is UTF-8 up to here, and then damaged or cut short"
+                    raise SourceError(f"{name}:{line}: {why}; get the whole file, or fix that line") from None
+                raise wrong_encoding(f"{name}:{line}", self._encoding, self._where) from None
+            except UnicodeError:
+                raise wrong_encoding(f"{name}:{line}", self._encoding, self._where) from None
             if text:
                 was_ascii = was_ascii and text.isascii()
                 line += text.count("\n")
-                yield text.removeprefix(mark)
-                mark = ""
-
-    def _undecodable(self, place: str, error: UnicodeError, was_ascii: bool) -> SourceError:
-        """Text that has been UTF-8 beyond ASCII is damaged. To advise another encoding would garble all of it."""
-        if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
-            return wrong_encoding(place, self._encoding, self._where)
-        if was_ascii and error.object[: error.start].isascii():
-            return wrong_encoding(place, self._encoding, self._where)
-        why = "the text is UTF-8 up to here, and then damaged or cut short"
-        return SourceError(f"{place}: {why}; get the whole file, or mend that line")
+                yield text.removeprefix(bom)
+                bom = ""
 
     def lines(self, file: BinaryIO, name: str) -> Iterator[list[str]]:
-        """Each chunk's whole lines, with their ends. Only the file's last line can lack one."""
-        begun: list[str] = []
+        """Yield the complete lines of each chunk, with their line breaks. Only the file's last line can lack one."""
+        unfinished: list[str] = []
         size = count = 0
-        for text in self.chunks(pieces(file), name):
-            whole, end, rest = text.rpartition("\n")
-            if end:
-                lines = io.StringIO("".join([*begun, whole, end])).readlines()
-                begun, size, count = [], 0, count + len(lines)
+        for text in self.chunks(read_chunks(file), name):
+            complete, line_break, rest = text.rpartition("\n")
+            if line_break:
+                lines = io.StringIO("".join([*unfinished, complete, line_break])).readlines()
+                unfinished, size, count = [], 0, count + len(lines)
                 yield lines
-            begun.append(rest)
+            unfinished.append(rest)
             size += len(rest)
             if size > limits.PARSE_BYTES:
                 raise too_large(f"{name}:{count + 1}", "one line")
         if size:
-            yield ["".join(begun)]
+            yield ["".join(unfinished)]
 
-    def whole(self, body: bytes, name: str) -> str:
+    def decode(self, body: bytes, name: str) -> str:
         return "".join(self.chunks(iter([body]), name))

@@ -45,7 +45,7 @@ def saved(name, content):
         ("issues.yaml", json.dumps({"issues": ISSUES})),
         ("issues.json.gz", gzip.compress(json.dumps(ISSUES).encode())),
     ],
-    ids=["list", "wrapped", "lines", "yaml", "packed"],
+    ids=["list", "wrapped", "lines", "yaml", "gzip"],
 )
 def test_objects_and_lists_become_edges(drafted, name, content):
     made = drafted(saved(name, content))
@@ -93,7 +93,7 @@ def test_rows_without_an_id_get_a_key_of_several_columns(drafted):
 
 @pytest.mark.parametrize("format", ["xml", "json", "jsonl", "csv"])
 def test_only_the_start_of_a_large_file_is_read(cli, monkeypatch, format):
-    monkeypatch.setattr(sample, "BYTES", 2**20 + 1)
+    monkeypatch.setattr(sample, "SAMPLE_BYTES", 2**20 + 1)
     row = {"xml": '<r id="#"><t>TEXT</t></r>', "json": '{"id": #, "t": "TEXT"},', "csv": "#,TEXT\n"}
     row = row.get(format, '{"id": #, "t": "TEXT"}\n').replace("TEXT", "é" * 2000)
     start = {"xml": "<all>", "json": "[", "csv": "id,t\n"}.get(format, "")

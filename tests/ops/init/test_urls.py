@@ -52,7 +52,7 @@ def shopify(asked):
     return Answer({"things": rows}, headers={"Link": f'<?limit=10&page_info={more}>; rel="next"'} if more else {})
 
 
-def token_alone(asked):
+def token_only(asked):
     return Answer(status=400) if "cursor" in asked.query and len(asked.query) > 1 else by_token(asked)
 
 
@@ -72,7 +72,7 @@ def with_an_empty_page(asked):
         (odata, "", {"next_url": '"@odata.nextLink"'}),
         (stripe, "", {"token": "data[-1].id", "param": "starting_after", "more": "has_more"}),
         (shopify, "?status=any&limit=10", {"link_header": True, "keep": ["limit"]}),
-        (token_alone, "?status=any&limit=10", {"token": "meta.next_cursor", "param": "cursor", "keep": []}),
+        (token_only, "?status=any&limit=10", {"token": "meta.next_cursor", "param": "cursor", "keep": []}),
         (behind_a_gateway, "", {"next_url": "links.next", "prefix": "/v1"}),
         (with_an_empty_page, "", {"next_url": "links.next"}),
         (by_token, "", {"token": "meta.next_cursor", "param": "cursor"}),
@@ -139,6 +139,7 @@ def test_secrets_in_a_url_become_variables(bench, cli, monkeypatch):
     assert (first.path, first.query) == (f"/things/{in_path}", {"apiKey": "s3cretK", "q": "a"})
 
 
+@pytest.mark.servers
 def test_a_table_in_datasette(drafted, tmp_path):
     with closing(sqlite3.connect("shop.db")) as database, database:
         database.execute("CREATE TABLE books (code TEXT PRIMARY KEY, title TEXT, author_id INTEGER, updated TEXT)")

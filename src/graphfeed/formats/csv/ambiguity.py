@@ -1,4 +1,4 @@
-"""Finds what a delimited file can mean in two ways: stray quotes, rows of totals, and dots in numbers."""
+"""Detects CSV that could be misread silently: rows of totals, stray quotes, and numbers such as 1.200."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,22 +19,22 @@ _TOTALS = frozenset(
 
 
 def rows_of_totals(keys: Sequence[str | None], rows: Iterable[list[str]]) -> list[int]:
-    """The indexes of the rows whose key is a word such as Total, and which hold only numbers and gaps besides."""
+    """Return the indexes of rows whose key is a word such as Total, and whose other cells are numbers and blanks."""
     if _TOTALS.isdisjoint(keys):
         return []
     found = []
     for index, (key, row) in enumerate(zip(keys, rows, strict=True)):
         if key in _TOTALS:
             others = [cell.strip() for cell in row if cell.strip() != key]
-            if any(others) and not all(others) and not any(sign.isalpha() for cell in others for sign in cell):
+            if any(others) and not all(others) and not any(char.isalpha() for cell in others for char in cell):
                 found.append(index)
     return found
 
 
 def swallows_rows(cells: list[str], delimiter: str, width: int, spaced: bool) -> bool:
-    """Whether most lines of a row would be rows of their own if its quotes were plain text.
+    """Whether a row of several lines looks like several rows that a stray quote has joined.
 
-    `spaced` says that the file writes a space after each delimiter. In any other file, that is how prose looks.
+    A delimiter with a space after it counts as prose, unless the file is `spaced`, which means that its header has one.
     """
     is_tab = delimiter == "\t"
     inner = re.compile(re.escape(delimiter) + ("" if spaced or is_tab else "(?! )"))
@@ -42,43 +42,44 @@ def swallows_rows(cells: list[str], delimiter: str, width: int, spaced: bool) ->
         cells = [_INDENTATION.sub("\n", cell) for cell in cells]
     if not any("\n" in cell and inner.search(cell) for cell in cells):
         return False
+    # Rebuild the lines as if the quotes were plain text, with NUL for each delimiter.
     marked = [inner.sub("\0", cell) if "\n" in cell else "x" for cell in cells]
     lines = [line for line in "\0".join(marked).split("\n") if line.strip()]
     if is_tab:
         # Text seldom holds a tab that is not indentation, so any other counts, even in a short row.
-        whole = [line for line in lines if "\0" in line]
+        full_rows = [line for line in lines if "\0" in line]
     else:
-        whole = [line for line in lines if line.count("\0") == width - 1]
-    return len(whole) > 1 and 2 * len(whole) > len(lines)
+        full_rows = [line for line in lines if line.count("\0") == width - 1]
+    return len(full_rows) > 1 and 2 * len(full_rows) > len(lines)
 
 
 class DecimalMarks:
-    """What one file has shown so far of how it writes numbers."""
+    """Tracks the evidence in one file for whether its decimal mark is a dot or a comma."""
 
     def __init__(self, delimiter: str) -> None:
         # Spreadsheets separate cells with semicolons in the countries that write a decimal comma.
-        self._comma = delimiter == ";"
-        self._dotted: set[str] = set()
+        self._has_decimal_comma = delimiter == ";"
+        self._dot_columns: set[str] = set()
 
     def ambiguous(self, column: str, cells: Sequence[str | None], rows: Iterable[list[str]]) -> list[int]:
-        """The indexes of the cells such as 1.200, if the file may mean 1200 by that.
+        """Return the indexes of cells such as 1.200, if the file may mean 1200 by that.
 
-        A column is certain once it has held a number such as 0.125 or 1.5, and as long as it holds no comma.
+        A number such as 0.125 or 1.5 proves that a column uses a decimal dot, until the column shows a decimal comma.
         """
         text = "\n".join(filter(None, cells))
         if "," in text and any(cell and _DECIMAL_COMMA.fullmatch(cell) for cell in cells):
-            self._comma = True
-            self._dotted.discard(column)
-        elif column in self._dotted or "." not in text:
+            self._has_decimal_comma = True
+            self._dot_columns.discard(column)
+        elif column in self._dot_columns or "." not in text:
             return []
         elif _DECIMAL_DOT.search(text):
-            self._dotted.add(column)
+            self._dot_columns.add(column)
             return []
         if not _SOME_DOT_OR_THOUSANDS.search(text):
             return []
-        if not self._comma:
+        if not self._has_decimal_comma:
             others = (cell.strip() for row in rows for cell in row if "," in cell)
-            self._comma = bool(_MILLIONS.search(text)) or any(map(_DECIMAL_COMMA.fullmatch, others))
-        if not self._comma:
+            self._has_decimal_comma = bool(_MILLIONS.search(text)) or any(map(_DECIMAL_COMMA.fullmatch, others))
+        if not self._has_decimal_comma:
             return []
         return [index for index, cell in enumerate(cells) if cell and _SOME_DOT_OR_THOUSANDS.search(cell)]

@@ -1,20 +1,18 @@
-"""JSON Lines: one document a line. A damaged line is one rejected record, and another format is a failed read."""
+"""JSON Lines: one document on each line. A damaged line is one rejected record. A file in another format fails."""
 
 import io
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, BinaryIO
 
-from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
-from graphfeed.formats.json.document import cause, loads
-from graphfeed.formats.objects import Objects, Tree
-from graphfeed.formats.text import CHUNK, Text
+from graphfeed.formats.json.document import describe, loads
+from graphfeed.formats.objects import ObjectFormat, Tree
+from graphfeed.formats.text import CHUNK
 from graphfeed.records.batches import Batch
 from graphfeed.records.sizes import BATCH_ROWS, cut_by_bytes
 
-_JUDGED_LINES = 1000
+_SAMPLE_LINES = 1000
 
 
 def _is_json(line: str) -> bool:
@@ -25,82 +23,37 @@ def _is_json(line: str) -> bool:
     return True
 
 
-def _is_another_format(lines: list[str]) -> bool:
-    """Judges by the first lines that are not blank. A web page or an indented document may hold a few JSON lines."""
-    if not lines or _is_json(lines[0]):
+def _is_another_format(sample: list[str]) -> bool:
+    """Judge by the first non-blank lines. A few lines of a web page or an indented document can be valid JSON."""
+    if not sample or _is_json(sample[0]):
         return False
-    good = sum(map(_is_json, lines))
-    first = lines[0].strip()
+    valid = sum(map(_is_json, sample))
+    first = sample[0].strip()
     opens_a_document = first.startswith(("<", "[")) or first.endswith(("{", "["))
-    return good == 0 or (opens_a_document and 2 * good < len(lines))
+    return valid == 0 or (opens_a_document and 2 * valid < len(sample))
 
 
 class _Damaged(str):
-    """Stands in for a record, and says why."""
+    """Takes the place of a line that did not parse. Its text is the reason."""
+
+
+def _records_in_line(line: Any, path: str | None, name: str, where: str) -> list[Any]:
+    return Tree(line, name, where).records(path) if path and type(line) is not _Damaged else [line]
 
 
 class _Lines(Tree):
     def records(self, path: str | None) -> list[Any]:
-        return [record for line in self.top for record in _records(line, path, self._name, self._where)]
+        return [record for line in self.top for record in _records_in_line(line, path, self._name, self._where)]
 
 
-def _records(line: Any, path: str | None, name: str, where: str) -> list[Any]:
-    return Tree(line, name, where).records(path) if path and type(line) is not _Damaged else [line]
-
-
-class JsonLines(Objects):
-    def __init__(self, producer: Producer, where: str) -> None:
-        super().__init__(producer, where)
-        self._text = Text(producer.encoding, where)
-
-    def _lines(self, file: BinaryIO, name: str) -> Iterator[list[str]]:
-        """Each chunk's lines, once the first chunks have shown that the file is JSON Lines."""
-        chunks = self._text.lines(file, name)
-        head: list[list[str]] = []
-        filled: list[str] = []
-        size = 0
-        for lines in chunks:
-            head.append(lines)
-            filled += islice(filter(str.strip, lines), _JUDGED_LINES - len(filled))
-            size += sum(map(len, lines))
-            if len(filled) == _JUDGED_LINES or (filled and _is_json(filled[0])):
-                break
-            if size > 4 * CHUNK and len(filled) != 1:
-                break
-        if _is_another_format(filled):
-            cure = f"check the source and `format:` in {self._where}"
-            raise SourceError(f"{name}: not JSON Lines, since its first lines are not valid JSON one by one; {cure}")
-        return chain(head, chunks)
-
-    def _documents(self, file: BinaryIO, name: str) -> Iterator[tuple[list[tuple[int, Any]], bool]]:
-        """Each chunk's documents with their line numbers, and whether the chunk is a last line with no line break."""
-        number = 0
-        for lines in self._lines(file, name):
-            documents = []
-            for line in lines:
-                number += 1
-                if line.isspace():
-                    continue
-                try:
-                    documents.append((number, loads(line)))
-                except (ValueError, RecursionError) as error:
-                    if not line.endswith("\n"):
-                        why = f"the last line is cut short or {cause(error)}"
-                        raise SourceError(f"{name}:{number}: {why}; get the whole file, or check `format:`") from None
-                    documents.append((number, _Damaged(f"{cause(error)}; mend the line")))
-            yield documents, not lines[-1].endswith("\n")
-
+class JsonLines(ObjectFormat):
     def parse(self, body: bytes, name: str) -> Tree:
         lines = [line for documents, _ in self._documents(io.BytesIO(body), name) for _, line in documents]
         return _Lines(lines, name, self._where)
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
         for documents, unterminated in self._documents(file, name):
-            found = iter(documents)
-            if self._path:
-                found = (
-                    (n, r) for n, line in documents for r in _records(line, self._path, f"{name}:{n}", self._where)
-                )
+            found = self._records_at_path(documents, name) if self._producer.records else iter(documents)
             while part := list(islice(found, BATCH_ROWS)):
                 batch = self.batch([record for _, record in part], f"{name}:")
                 batch.marks = [number for number, _ in part]
@@ -112,6 +65,44 @@ class JsonLines(Objects):
         batch.broken |= {index: str(record) for index, record in enumerate(records) if type(record) is _Damaged}
         return batch
 
+    def _records_at_path(self, documents: list[tuple[int, Any]], name: str) -> Iterator[tuple[int, Any]]:
+        for number, line in documents:
+            for record in _records_in_line(line, self._producer.records, f"{name}:{number}", self._where):
+                yield number, record
 
-def build(producer: Producer, folder: Path, where: str) -> JsonLines:
-    return JsonLines(producer, where)
+    def _documents(self, file: BinaryIO, name: str) -> Iterator[tuple[list[tuple[int, Any]], bool]]:
+        """Yield each chunk's documents with their line numbers, and whether the chunk lacks a final line break."""
+        number = 0
+        for lines in self._checked_lines(file, name):
+            documents = []
+            for line in lines:
+                number += 1
+                if line.isspace():
+                    continue
+                try:
+                    documents.append((number, loads(line)))
+                except (ValueError, RecursionError) as error:
+                    if not line.endswith("\n"):
+                        why = f"the last line is cut short or {describe(error)}"
+                        raise SourceError(f"{name}:{number}: {why}; get the whole file, or check `format:`") from None
+                    documents.append((number, _Damaged(f"{describe(error)}; fix the line")))
+            yield documents, not lines[-1].endswith("\n")
+
+    def _checked_lines(self, file: BinaryIO, name: str) -> Iterator[list[str]]:
+        """Return the lines of each chunk, after the first chunks have shown that the file is JSON Lines."""
+        chunks = self._text.lines(file, name)
+        head: list[list[str]] = []
+        sample: list[str] = []
+        size = 0
+        for lines in chunks:
+            head.append(lines)
+            sample += islice(filter(str.strip, lines), _SAMPLE_LINES - len(sample))
+            size += sum(map(len, lines))
+            if len(sample) == _SAMPLE_LINES or (sample and _is_json(sample[0])):
+                break
+            if size > 4 * CHUNK and len(sample) != 1:  # One long damaged line is not enough to judge by.
+                break
+        if _is_another_format(sample):
+            hint = f"check the source and `format:` in {self._where}"
+            raise SourceError(f"{name}: not JSON Lines, since its first lines are not valid JSON one by one; {hint}")
+        return chain(head, chunks)

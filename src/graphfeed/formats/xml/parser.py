@@ -1,4 +1,8 @@
-"""Bytes to a growing XML tree, such that no entity reads anything and none is dropped unnoticed."""
+"""Parses XML safely: an entity never reads a file or URL, and an undefined entity is an error instead of lost text.
+
+The document's DOCTYPE is rewritten to name a DTD that is served from memory. That DTD holds the producer's `dtd:` file
+and the HTML entities, such as &nbsp;, which feeds often use without declaring them.
+"""
 
 import codecs
 import functools
@@ -12,22 +16,23 @@ from lxml import etree
 
 from graphfeed import limits
 from graphfeed.errors import SourceError
-from graphfeed.formats.text import Text, wrong_encoding
+from graphfeed.formats.text import TextDecoder, read_at_least, wrong_encoding
 
 Element = etree._Element
 
 _OUR_DTD = "graphfeed:dtd"
+_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8: "utf-8"}
 _QUOTED = rb"""(?:"[^"]*+"|'[^']*+')"""
-_ASIDE = rb"<!--.*?-->|<\?.*?\?>"
+_MISC = rb"<!--.*?-->|<\?.*?\?>"  # A comment or processing instruction.
 PROLOG = re.compile(
     rb"(?P<blank>\s*+)(?P<declaration><\?xml\s.*?\?>)?+(?P<before>(?:\s|%b)*+)"
     rb"(?P<doctype><!(?i:DOCTYPE)\s(?:%b|[^\[>\"'])*+(?P<subset>\[(?:%b|%b|[^\]\"'])*+\])?\s*+>)?+"
-    rb"(?=(?:\s|%b)*+<(?P<root>[^\s/>!?]++)[\s/>])" % (_ASIDE, _QUOTED, _ASIDE, _QUOTED, _ASIDE),
+    rb"(?=(?:\s|%b)*+<(?P<root>[^\s/>!?]++)[\s/>])" % (_MISC, _QUOTED, _MISC, _QUOTED, _MISC),
     re.DOTALL,
 )
 _CAUSES = {
     "ERR_TAG_NOT_FINISHED": "the document ends inside an element; get the whole of it",
-    "ERR_TAG_NAME_MISMATCH": "an end tag does not match its start tag; mend the document",
+    "ERR_TAG_NAME_MISMATCH": "an end tag does not match its start tag; fix the document",
     "ERR_DOCUMENT_END": "more follows the root element; put each document in a file of its own",
     "ERR_INVALID_CHAR": "XML does not allow a control character that is there; remove it",
     "ERR_NAME_REQUIRED": "a & or < stands alone; write it as &amp; or &lt;",
@@ -39,10 +44,13 @@ _CAUSES = {
 
 
 def _declarations(names: Iterable[str]) -> bytes:
-    known = (name for name in names if f"{name};" in html5 and name not in ("amp", "lt", "gt", "quot", "apos"))
-    return "".join(
-        f'<!ENTITY {name} "{"".join(f"&#38;#{ord(sign)};" for sign in html5[name + ";"])}">' for name in known
-    ).encode()
+    """Return DTD declarations for those of the names that are HTML entities."""
+    declarations = []
+    for name in names:
+        if f"{name};" in html5 and name not in ("amp", "lt", "gt", "quot", "apos"):
+            value = "".join(f"&#38;#{ord(char)};" for char in html5[f"{name};"])
+            declarations.append(f'<!ENTITY {name} "{value}">')
+    return "".join(declarations).encode()
 
 
 @functools.cache
@@ -50,12 +58,12 @@ def _all_html_entities() -> bytes:
     return _declarations(name[:-1] for name in html5 if name.endswith(";"))
 
 
-class _External(Exception):
-    """The document asked for something outside itself."""
+class _ExternalEntity(Exception):
+    """The document refers to a file or URL."""
 
 
 class _Resolver(etree.Resolver):
-    """Answers once, with our DTD. Anything else would be a file or the network."""
+    """Serves our DTD once, and refuses every other request."""
 
     def __init__(self, dtd: bytes) -> None:
         super().__init__()
@@ -63,7 +71,7 @@ class _Resolver(etree.Resolver):
 
     def resolve(self, system_url: str | None, public_id: str | None, context: Any, /) -> Any:
         if system_url != _OUR_DTD or not self._unread:
-            raise _External
+            raise _ExternalEntity
         return self.resolve_string(self._unread.pop() + b"\n", context, base_url=_OUR_DTD)
 
 
@@ -71,37 +79,34 @@ class Parser:
     def __init__(self, encoding: str | None, dtd: bytes, where: str) -> None:
         self.encoding, self.dtd, self._where = encoding, dtd, where
 
-    def grow(self, source: Iterator[bytes], name: str, skipped: int = 0) -> Iterator[tuple[Element, int]]:
-        """After each piece that was free of errors, the root and the piece's size. Last comes size 0: all is whole.
+    def parse_chunks(self, source: Iterator[bytes], name: str, skipped: int = 0) -> Iterator[tuple[Element, int]]:
+        """After each chunk, yield the root of the tree so far and the chunk's size. Size 0 means that it is complete.
 
-        `skipped` lines were taken out of the document, above any error.
+        `skipped` is added to the line numbers in errors, for a document whose first records were taken out.
         """
         source, encoding = self._decoded(source, name, skipped)
-        head = b""
-        whole = False
-        while len(head) <= limits.XML_PROLOG_BYTES and not whole:
-            head += (piece := next(source, b""))
-            whole = not piece
-        if whole:
-            yield self._whole(head, encoding, name, skipped), 0
+        head = read_at_least(source, limits.XML_PROLOG_BYTES + 1)
+        if len(head) <= limits.XML_PROLOG_BYTES:
+            yield self._parse_whole(head, encoding, name, skipped), 0
             return
         head, root_name = self._with_our_dtd(head, name)
         tag = "{*}" + root_name.decode().rpartition(":")[2] if root_name.isascii() else None
         parser = self._parser(etree.XMLPullParser, encoding, _all_html_entities(), events=("start",), tag=tag)
         root: Any = None
-        for piece in chain([head], source, [b""]):
-            self._feed(parser, piece, name, skipped)
+        for chunk in chain([head], source, [b""]):
+            self._feed(parser, chunk, name, skipped)
             for _, element in parser.read_events():
-                root = element if root is None else root
+                if root is None:
+                    root = element
             if root is not None:
-                yield root, len(piece)
+                yield root, len(chunk)
 
-    def whole(self, document: bytes, name: str) -> Element:
+    def parse(self, document: bytes, name: str) -> Element:
         source, encoding = self._decoded(iter([document]), name, 0)
-        return self._whole(b"".join(source), encoding, name, 0)
+        return self._parse_whole(b"".join(source), encoding, name, 0)
 
-    def _whole(self, document: bytes, encoding: str | None, name: str, skipped: int) -> Element:
-        """Only the entities in use need declaring, and no event is needed, which is faster."""
+    def _parse_whole(self, document: bytes, encoding: str | None, name: str, skipped: int) -> Element:
+        """Declare only the HTML entities that are used. Declaring all of them makes a read 50% slower."""
         used = set(re.findall(rb"&(\w+);", document)) if b"&" in document else set()
         used.update(re.findall(rb"&(\w+);", self.dtd))
         parser = self._parser(etree.XMLParser, encoding, _declarations(map(bytes.decode, used)))
@@ -110,16 +115,14 @@ class Parser:
         return root
 
     def _decoded(self, source: Iterator[bytes], name: str, skipped: int) -> tuple[Iterator[bytes], str | None]:
-        """The pieces, and their encoding unless the document is to say it."""
+        """Convert the chunks to UTF-8 if `encoding:` or a byte-order mark applies. Else the document's own applies."""
         first = next(source, b"")
-        wide = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        encoding = self.encoding or ("utf-16" if wide else "utf-8" if first.startswith(codecs.BOM_UTF8) else None)
+        encoding = self.encoding or _BOMS.get(first[:2]) or _BOMS.get(first[:3])
         source = chain([first], source)
         if not encoding:
             return source, None
-        return (
-            text.encode() for text in Text(encoding, self._where).chunks(source, name, 1 + skipped) if text
-        ), "utf-8"
+        texts = TextDecoder(encoding, self._where).chunks(source, name, 1 + skipped)
+        return (text.encode() for text in texts if text), "utf-8"
 
     def _parser(self, kind: Any, encoding: str | None, entities: bytes, **options: Any) -> Any:
         parser = kind(
@@ -136,7 +139,7 @@ class Parser:
         return parser
 
     def _with_our_dtd(self, head: bytes, name: str) -> tuple[bytes, bytes]:
-        """The start of the document, naming our DTD and keeping its line numbers; and the root's name."""
+        """Rewrite the start of a document to name our DTD, keeping its line numbers. Also return the root's name."""
         prolog = PROLOG.match(head)
         if not prolog:
             limit = limits.XML_PROLOG_BYTES // limits.MIB
@@ -148,27 +151,27 @@ class Parser:
         doctype = b'<!DOCTYPE %b SYSTEM "%b" %b%b>' % (part["root"], _OUR_DTD.encode(), lines, part["subset"])
         return declaration + part["blank"] + part["before"] + doctype + head[prolog.end() :], part["root"]
 
-    def _feed(self, parser: Any, piece: bytes, name: str, skipped: int) -> Any:
-        """An empty piece ends the document, and gives its root."""
+    def _feed(self, parser: Any, chunk: bytes, name: str, skipped: int) -> Any:
+        """Parse one chunk. An empty chunk ends the document, and returns its root."""
         root, failed = None, False
         try:
-            root = parser.feed(piece) if piece else parser.close()
-        except _External:
-            cure = "put its text in the document, or in the one file that `dtd:` names"
-            raise SourceError(f"{name}: an external entity names a file or URL, which is never read; {cure}") from None
+            root = parser.feed(chunk) if chunk else parser.close()
+        except _ExternalEntity:
+            hint = "put its text in the document, or in the one file that `dtd:` names"
+            raise SourceError(f"{name}: an external entity names a file or URL, which is never read; {hint}") from None
         except etree.XMLSyntaxError:
             failed = True
-        # An undefined entity raises nothing yet: it is only logged, and left out of the text.
+        # lxml does not raise for an undefined entity. It only logs it, and leaves it out of the text.
         for entry in parser.feed_error_log:
             tolerable = entry.type_name == "WAR_NS_URI" or entry.domain_name == "VALID"
             if (entry.level >= etree.ErrorLevels.ERROR and not tolerable) or "UNDECLARED_ENTITY" in entry.type_name:
-                raise self._error(entry, name, skipped, at_end=not piece)
+                raise self._error(entry, name, skipped, at_end=not chunk)
         if failed and not parser.feed_error_log:
-            raise SourceError(f"{name}: not well-formed XML; mend the document")
+            raise SourceError(f"{name}: not well-formed XML; fix the document")
         return root
 
     def _error(self, entry: Any, name: str, skipped: int, at_end: bool) -> SourceError:
-        """libxml2's own messages can quote the document."""
+        """Describe an error in our own words, because libxml2's messages can quote the document."""
         place = f"{name}:{entry.line + skipped}"
         if entry.filename == _OUR_DTD:
             place = f"the `dtd:` of {self._where}, line {entry.line}"
@@ -177,8 +180,8 @@ class Parser:
             return wrong_encoding(place, "in the encoding that it declares (UTF-8 if none)", self._where)
         if "UNDECLARED_ENTITY" in kind:
             entity = "".join(re.findall(r"'(.{1,40})'", entry.message)[:1])
-            cure = f"name the file's DTD with `dtd:` in {self._where}"
-            return SourceError(f"{place}: entity &{entity}; is not defined; {cure}")
+            hint = f"name the file's DTD with `dtd:` in {self._where}"
+            return SourceError(f"{place}: entity &{entity}; is not defined; {hint}")
         words = kind.removeprefix("ERR_").replace("_", " ").lower()
-        cure = "it may be cut short, so get the whole of it" if at_end else "mend the document"
-        return SourceError(f"{place}: {_CAUSES.get(kind, f'not well-formed XML ({words}); {cure}')}")
+        hint = "it may be cut short, so get the whole of it" if at_end else "fix the document"
+        return SourceError(f"{place}: {_CAUSES.get(kind, f'not well-formed XML ({words}); {hint}')}")

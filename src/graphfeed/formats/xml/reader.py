@@ -1,4 +1,8 @@
-"""XML of any size."""
+"""Reads XML of any size.
+
+parser.py builds a tree a chunk at a time, extractor.py takes the finished records out of it, and rows.py turns each
+record into a row. For a large file splitter.py goes first, and leaves to the others whatever it cannot split.
+"""
 
 import copy
 import re
@@ -13,17 +17,17 @@ from graphfeed import limits
 from graphfeed.config.base import ConfigError
 from graphfeed.config.contract import Field
 from graphfeed.config.producer import Producer
-from graphfeed.formats.text import pieces, too_large
+from graphfeed.formats.text import read_chunks, too_large
 from graphfeed.formats.xml.extractor import RecordExtractor, paths_of
 from graphfeed.formats.xml.parser import Element, Parser
-from graphfeed.formats.xml.rows import NAME, Rows, local, without_literals
-from graphfeed.formats.xml.splitter import RecordSplitter, Rest, stay_inside
+from graphfeed.formats.xml.rows import NAME, RowBuilder, local_name, without_literals
+from graphfeed.formats.xml.splitter import RecordSplitter, Remainder, paths_stay_inside
 from graphfeed.records.batches import Batch, Recall
 from graphfeed.records.sizes import BATCH_ROWS, groups, size_of
 
 
 def _names_outside(fields: dict[str, Field], outside: bool = False) -> Iterator[str]:
-    """The names in the paths that can leave their record."""
+    """Yield the element names in the paths that can leave their record."""
     for name, field in fields.items():
         path = without_literals(field.path or name)
         leaves = outside or bool(re.search(r"\.\.|(^|[(\[,|=\s])/|(ancestor|parent|preceding)[\w-]*::", path))
@@ -32,7 +36,7 @@ def _names_outside(fields: dict[str, Field], outside: bool = False) -> Iterator[
         yield from _names_outside(field.fields or {}, leaves)
 
 
-def _measured_batch(rows: list[tuple[list[Any], int]], origin: str, marks: Sequence[int]) -> Batch:
+def _sized_batch(rows: list[tuple[list[Any], int]], origin: str, marks: Sequence[int]) -> Batch:
     why = f"the record's fields are over the limit of {limits.RECORD_BYTES // limits.MIB} MiB; read less of it"
     broken = {index: why for index, (_, size) in enumerate(rows) if size > limits.PARSE_BYTES}
     return Batch([row for row, _ in rows], origin, marks, broken)
@@ -43,105 +47,101 @@ class _Document:
         self._xml, self._root, self._name, self._where = xml, root, name, where
 
     def value(self, path: str) -> Any:
-        """A path starts with the root's name, as `records` does, or just below it."""
+        """The path may start with the root's name, as a records path does, or just below the root."""
         first, _, rest = path.removeprefix("/").partition("/")
-        if rest and first.rpartition(":")[2] in ("*", local(self._root.tag)):
+        if rest and first.rpartition(":")[2] in ("*", local_name(self._root.tag)):
             path = f"./{rest}"
         return self._xml.lookup(self._root, path)
 
     def records(self, path: str | None) -> list[Any]:
-        return RecordExtractor(paths_of(path), frozenset(), self._name, self._where).ripe(self._root, whole=True)
+        return RecordExtractor(paths_of(path), self._name, self._where).finished_records(self._root, complete=True)
 
 
 class Xml:
-    def __init__(self, producer: Producer, folder: Path, where: str) -> None:
+    def __init__(self, producer: Producer, where: str, folder: Path) -> None:
         try:
             dtd = (folder / Path(producer.dtd).expanduser()).read_bytes() if producer.dtd else b""
         except OSError as error:
-            cure = "name a local file, from the project's folder"
-            raise ConfigError(f'cannot read the DTD "{producer.dtd}": {error.strerror}; {cure}', "dtd") from None
+            hint = "name a local file, from the project's folder"
+            raise ConfigError(f'cannot read the DTD "{producer.dtd}": {error.strerror}; {hint}', "dtd") from None
         if not all(prefix and uri for prefix, uri in producer.namespaces.items()):
             raise ConfigError("each namespace needs a prefix and a URI", "namespaces")
         self._where, self._namespaces = where, producer.namespaces
-        self._key = [name in producer.key for name in producer.fields]
+        self._is_key = [name in producer.key for name in producer.fields]
         self._parser = Parser(producer.encoding, dtd, where)
         self._paths = paths_of(producer.records)
-        self._rows = Rows(producer.fields, producer.namespaces)
-        self._kept = frozenset(_names_outside(producer.fields))
-        self._stays_inside = stay_inside(producer.fields)
-        self._one_thread = threading.Lock()
-        self._lookups: dict[str, Rows] = {}
+        self._builder = RowBuilder(producer.fields, producer.namespaces)
+        self._builder_lock = threading.Lock()  # Another thread may parse the records that the parse cache skipped.
+        self._referenced = frozenset(_names_outside(producer.fields))
+        self._stays_inside = paths_stay_inside(producer.fields)
+        self._lookups: dict[str, RowBuilder] = {}
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        return self.skim(file, name, None)
+        return self.stream_cached(file, name, None)
 
-    def skim(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]:
-        rest = Rest(pieces(file))
+    def stream_cached(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]:
+        rest = Remainder(read_chunks(file))
         if self._stays_inside and len(self._paths) == 1:
-            rows = partial(self._batch, name)
-            rest = yield from RecordSplitter(self._parser, self._paths[0], self._namespaces, rows, recall).batches(
-                rest.pieces, f"{name}:"
-            )
-        harvest = RecordExtractor(self._paths, self._kept, name, self._where, rest.was_cut)
-        held = 0
-        for root, size in self._parser.grow(rest.pieces, name, rest.lines):
-            yield from self._batches(name, harvest.ripe(root, whole=not size), rest.lines)
-            held = 0 if harvest.prune() else held + size
-            if held > limits.PARSE_BYTES:
-                for _ in self._paths[0][1:]:
+            to_batch = partial(self._file_batch, name)
+            splitter = RecordSplitter(self._parser, self._paths[0], self._namespaces, to_batch, recall)
+            rest = yield from splitter.batches(rest.chunks, f"{name}:")
+        extractor = RecordExtractor(self._paths, name, self._where, self._referenced)
+        extractor.has_records = rest.had_records
+        unpruned = 0
+        for root, size in self._parser.parse_chunks(rest.chunks, name, rest.skipped_lines):
+            yield from self._file_batches(name, extractor.finished_records(root, complete=not size), rest.skipped_lines)
+            unpruned = 0 if extractor.prune() else unpruned + size
+            if unpruned > limits.PARSE_BYTES:
+                for _ in self._paths[0][1:]:  # Descend to the unfinished record, to name its line.
                     root = root[-1] if len(root) else root
-                raise too_large(f"{name}:{(root.sourceline or 0) + rest.lines}")
-
-    def _batches(self, name: str, records: list[Element], skipped: int) -> Iterable[Batch]:
-        """A list where it can be: lxml frees an element fastest once nothing in Python refers to it."""
-        if not self._stays_inside:
-            return self._measured_batches(name, records, skipped)
-        starts = range(0, len(records), BATCH_ROWS)
-        return [self._batch(name, records[start : start + BATCH_ROWS], skipped) for start in starts]
-
-    def _measured_batches(self, name: str, records: list[Element], skipped: int) -> Iterator[Batch]:
-        """Rows that repeat a value from outside their record can be far larger than the document."""
-        start = 0
-        for group in groups(map(self._measured_row, records), itemgetter(1)):
-            lines = [(record.sourceline or 0) + skipped for record in records[start : start + len(group)]]
-            start += len(group)
-            yield _measured_batch(group, f"{name}:", lines)
-
-    def _measured_row(self, record: Element) -> tuple[list[Any], int]:
-        """A row and its size. One that is too large to encode keeps only its key."""
-        row = self._rows.row(record)
-        size = size_of(row)
-        if size > limits.PARSE_BYTES:
-            row = [value if is_key else None for value, is_key in zip(row, self._key, strict=True)]
-        return row, size
-
-    def _batch(self, name: str, records: list[Element], skipped: int) -> Batch:
-        with self._one_thread:
-            rows = self._rows.rows(records)
-        return Batch(rows, f"{name}:", [(record.sourceline or 0) + skipped for record in records])
+                raise too_large(f"{name}:{(root.sourceline or 0) + rest.skipped_lines}")
 
     def parse(self, body: bytes, name: str) -> _Document:
-        return _Document(self, self._parser.whole(body, name), name, self._where)
-
-    def lookup(self, record: Any, path: str) -> Any:
-        if path not in self._lookups:
-            self._lookups[path] = Rows({"value": Field.model_validate({"path": path})}, self._namespaces)
-        return self._lookups[path].row(record)[0]
-
-    def fold(self, record: Any, name: str, children: list[Any]) -> None:
-        """Each child becomes an element called `name`, in place of any that the record had."""
-        for old in record.findall("{*}" + name):
-            record.remove(old)
-        for child in map(copy.deepcopy, children):
-            child.tag, child.tail = child.tag.removesuffix(local(child.tag)) + name, None
-            record.append(child)
+        return _Document(self, self._parser.parse(body, name), name, self._where)
 
     def batch(self, records: list[Any], origin: str) -> Batch:
         marks = range(1, len(records) + 1)
         if self._stays_inside:
-            return Batch(self._rows.rows(records), origin, marks)
-        return _measured_batch(list(map(self._measured_row, records)), origin, marks)
+            return Batch(list(map(self._builder.row, records)), origin, marks)
+        return _sized_batch(list(map(self._sized_row, records)), origin, marks)
 
+    def lookup(self, record: Any, path: str) -> Any:
+        if path not in self._lookups:
+            self._lookups[path] = RowBuilder({"value": Field.model_validate({"path": path})}, self._namespaces)
+        return self._lookups[path].row(record)[0]
 
-def build(producer: Producer, folder: Path, where: str) -> Xml:
-    return Xml(producer, folder, where)
+    def fold(self, record: Any, name: str, children: list[Any]) -> None:
+        """Each child becomes an element called `name`, and replaces any of that name in the record."""
+        for old in record.findall("{*}" + name):
+            record.remove(old)
+        for child in map(copy.deepcopy, children):
+            child.tag, child.tail = child.tag.removesuffix(local_name(child.tag)) + name, None
+            record.append(child)
+
+    def _file_batches(self, name: str, records: list[Element], skipped: int) -> Iterable[Batch]:
+        if not self._stays_inside:
+            return self._sized_batches(name, records, skipped)
+        # This is a list and not a generator, since lxml frees an element fastest once Python no longer refers to it.
+        starts = range(0, len(records), BATCH_ROWS)
+        return [self._file_batch(name, records[start : start + BATCH_ROWS], skipped) for start in starts]
+
+    def _file_batch(self, name: str, records: list[Element], skipped: int) -> Batch:
+        with self._builder_lock:
+            rows: list[Any] = list(map(self._builder.row, records))
+        return Batch(rows, f"{name}:", [(record.sourceline or 0) + skipped for record in records])
+
+    def _sized_batches(self, name: str, records: list[Element], skipped: int) -> Iterator[Batch]:
+        """Batch by size, because rows that repeat a value from outside their record can be far larger than the file."""
+        start = 0
+        for group in groups(map(self._sized_row, records), itemgetter(1)):
+            lines = [(record.sourceline or 0) + skipped for record in records[start : start + len(group)]]
+            start += len(group)
+            yield _sized_batch(group, f"{name}:", lines)
+
+    def _sized_row(self, record: Element) -> tuple[list[Any], int]:
+        """Return a row and its size. A row that is too large to encode keeps only its key."""
+        row = self._builder.row(record)
+        size = size_of(row)
+        if size > limits.PARSE_BYTES:
+            row = [value if is_key else None for value, is_key in zip(row, self._is_key, strict=True)]
+        return row, size

@@ -1,1 +1,1 @@
-"""Drafts a project from a sample of its source."""
+"""`graphfeed init`: drafts a producer and a mapping from a sample of the source. Start with draft.py."""

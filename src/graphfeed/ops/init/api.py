@@ -1,4 +1,4 @@
-"""Samples a URL, and finds its paging and cursor by trying the likely ones."""
+"""Samples an API, and finds its pagination and cursor by trying the likely settings."""
 
 import re
 import threading
@@ -16,7 +16,7 @@ from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.formats.base import Format
 from graphfeed.ops.init.address import Address
-from graphfeed.ops.init.sample import BYTES, Given, Sample, head_of, read_sample
+from graphfeed.ops.init.sample import SAMPLE_BYTES, Sample, SampleOptions, read_head, read_sample
 from graphfeed.records.batches import Row
 from graphfeed.sources.compression import unpacking
 from graphfeed.sources.http.calls import Refused, Template, origin, resolve
@@ -25,7 +25,7 @@ from graphfeed.sources.http.cursor import SECOND, Mark, Scale
 from graphfeed.sources.http.paging import more_than_one_page
 from graphfeed.sources.http.replies import Formats, encoding_of
 from graphfeed.sources.http.suggestions import PAGE_PARAMS, Setting, suggestions
-from graphfeed.sources.http.walk import Endpoint, Page
+from graphfeed.sources.http.walk import Endpoint
 
 _WHERE = "init"
 _TRIAL_PAGES = 20
@@ -35,44 +35,45 @@ _SINCE_PARAMS = ("since", "updated_since", "updated_after", "modified_since")
 _DATASETTE = re.compile(r'<?([^\s<>;]+)>?; rel="alternate"; type="application/json\+datasette"')
 
 
-class Api:
-    """Every request is a GET to the address that the user gave, or to a next page that its reply names."""
+class ApiProbe:
+    """Every request is a GET to the user's URL, or to a next page that a reply names. Findings go into `address`."""
 
     def __init__(self, address: Address, variables: Mapping[str, str]) -> None:
         self._address, self._variables = address, {**variables, **address.secrets}
         self._stop = threading.Event()
         self.key: list[str] = []
-        """The key, if the API names it."""
+        """The records' key, if the API declares one, as Datasette does."""
 
-    def sample(self, given: Given) -> Sample:
+    def sample(self, options: SampleOptions) -> Sample:
         address = self._address
         http = Definition(_WHERE, address.http, fill=True).validate(Http, self._variables)
         template = Template(http, "", [], ())
         with closing(Client(http, Path(), self._stop)) as client:
             reply = client.fetch(template.call({}), template.place, (401, 403), dump=True, patient=False)
             if reply.status in (401, 403):
-                cure = "check the token" if address.auth else "put a token in a variable, and name it with --token"
-                raise SourceError(f"{template.place}: the server answered {reply.status}; {cure}")
+                hint = "check the token" if address.auth else "put a token in a variable, and name it with --token"
+                raise SourceError(f"{template.place}: the server answered {reply.status}; {hint}")
             if reply.file is None:
                 raise SourceError(f"{template.place}: the reply is empty; give an address that lists records")
             with reply.file, unpacking(reply.file, template.place, self._stop) as file:
-                head = head_of(file)
-        other = _DATASETTE.search(reply.headers.get("link", ""))
-        is_datasette = other or (b'"query_ms"' in head and b'"columns"' in head)
+                head = read_head(file)
+        # Datasette links each web page to its JSON form, and gives rows as objects only when asked to.
+        json_link = _DATASETTE.search(reply.headers.get("link", ""))
+        is_datasette = json_link or (b'"query_ms"' in head and b'"columns"' in head)
         if is_datasette and address.params.get("_shape") != "objects":
-            if other and origin(resolve(http.url, other[1])) == origin(http.url):
+            if json_link and origin(resolve(http.url, json_link[1])) == origin(http.url):
                 address.http["url"] = address.http["url"].removesuffix(".json").rstrip("/") + ".json"
             address.params["_shape"] = "objects"
-            return self.sample(given)
-        sample = _in_its_charset(head, template.place, reply.headers.get("content-type", ""), given)
+            return self.sample(options)
+        sample = _read_in_charset(head, template.place, reply.headers.get("content-type", ""), options)
         if is_datasette:
-            self.key = sample.top.get("primary_keys") or ["rowid"] * ("rowid" in sample.records[0])
+            self.key = sample.top.get("primary_keys") or (["rowid"] if "rowid" in sample.records[0] else [])
         return sample
 
     def find_paging(self, sample: Sample, producer: dict[str, Any]) -> str:
-        """Set `paginate`, and say how sure it is."""
+        """Set `paginate`, and return a note on how certain it is."""
         try:
-            with self._endpoint(producer, {"max_size": 2 * BYTES}) as (endpoint, _, _):
+            with self._endpoint(producer, {"max_size": 2 * SAMPLE_BYTES}) as (endpoint, _, _):
                 first = endpoint.first_page({}, {}, patient=False)
         except SourceError:
             # Only a dump can be compressed, or larger than a page.
@@ -84,15 +85,12 @@ class Api:
                 if self._try_paging(producer, paginate):
                     return "tried: it led to a second page"
         if has_more:
-            return (
-                "the reply shows that there is more, but no likely `paginate` reached it; reads fail until one is set"
-            )
-        if unset := [
-            item.path
-            for item in first.seen.signs.names.values()
-            if _NEXT_URL.fullmatch(item.name) and item.value is None
-        ]:
-            self._address.http["paginate"] = {"next_url": max(unset, key=len)}
+            problem = "the reply shows that there is more, but no likely `paginate` reached it"
+            return f"{problem}; reads fail until one is set"
+        items = first.seen.signs.names.values()
+        null_links = [item.path for item in items if _NEXT_URL.fullmatch(item.name) and item.value is None]
+        if null_links:
+            self._address.http["paginate"] = {"next_url": max(null_links, key=len)}
             return "not tried: the sample has one page"
         return "no second page was found; add `paginate` if the API has more"
 
@@ -101,56 +99,58 @@ class Api:
         return sample.path in ("rss/channel/item", "feed/entry") or (has_suffix and not self._address.params)
 
     def _try_paging(self, producer: dict[str, Any], paginate: Setting) -> bool:
-        """Set `paginate` if it leads to other records. Where the second page is refused, try the likely cure too."""
-        written = paginate if isinstance(paginate, dict) else {paginate: True}
-        counter = written.get("page") or written.get("offset") or written.get("param")
+        """Set `paginate` if it leads to other records. If the second page is refused, try the likely fix too."""
+        setting = paginate if isinstance(paginate, dict) else {paginate: True}
+        counter = setting.get("page") or setting.get("offset") or setting.get("param")
         params = {name: value for name, value in self._address.params.items() if name != counter}
         trial = {"paginate": paginate, "params": params}
         try:
             pages = self._keys(producer, trial, pages=2)
         except Refused as refused:
-            if written.get("keep"):
-                return self._try_paging(producer, written | {"keep": []})
-            is_new = refused.setting.keys() - written.keys()
-            return bool(is_new) and self._try_paging(producer, written | refused.setting)
+            if setting.get("keep"):
+                return self._try_paging(producer, setting | {"keep": []})
+            is_new = refused.setting.keys() - setting.keys()
+            return bool(is_new) and self._try_paging(producer, setting | refused.setting)
         except SourceError:
             return False
         # A parameter that the API takes for something else, such as the page size, gives the first records again.
         if len(pages) < 2 or pages[0][0] == pages[1][0]:
             return False
-        if written.get("page") in PAGE_PARAMS:
-            before = self._ask(producer, trial | {"paginate": written | {"start": 0}})
+        if setting.get("page") in PAGE_PARAMS:  # Page numbers may start at 0.
+            before = self._first_keys(producer, trial | {"paginate": setting | {"start": 0}})
             if before and before != pages[0]:
-                trial["paginate"] = written | {"start": 0}
+                trial["paginate"] = setting | {"start": 0}
         self._address.http.update(trial)
         return True
 
     def find_cursor(self, producer: dict[str, Any], field: str, own_name: str) -> bool:
         """Set `cursor` if a likely parameter gives no records from the far future, and some from the far past."""
-        http = self._address.http
+        if "paginate" not in self._address.http:
+            return False
         for name in (*_SINCE_PARAMS, f"{own_name}__gte"):
-            cursor = {"field": field, "param": name}
-            if name not in self._address.params:
-                trial = {"cursor": cursor}
-                if self._ask(producer, trial, since=4 * 10**9) == [] and self._ask(producer, trial, since=1):
-                    http["cursor"] = cursor
-                    return True
+            if name in self._address.params:
+                continue
+            trial = {"cursor": {"field": field, "param": name}}
+            if self._first_keys(producer, trial, since=4 * 10**9) == [] and self._first_keys(producer, trial, since=1):
+                self._address.http.update(trial)
+                return True
         return False
 
-    def _ask(self, producer: dict[str, Any], trial: dict[str, Any], since: int = 0) -> list[Row] | None:
-        """The keys of the first records under a trial definition. None if the API refuses it."""
+    def _first_keys(self, producer: dict[str, Any], trial: dict[str, Any], since: int = 0) -> list[Row] | None:
+        """Return the keys on the first page under a trial setting, or None if the API refuses it."""
         try:
             return next(iter(self._keys(producer, trial, 1, since)), [])
         except SourceError:
             return None
 
     def _keys(self, producer: dict[str, Any], trial: dict[str, Any], pages: int, since: int = 0) -> list[list[Row]]:
-        """The keys on the first pages that have records."""
+        """Return the keys on each of the first pages that have records."""
         with self._endpoint(producer, trial) as (endpoint, tried, format):
             cursor = tried.http and tried.http.cursor
             values = Scale(tried, cursor).values(Mark(since * SECOND)) if cursor else {}
-            walk: Iterator[Page] = islice(endpoint.pages(values, {}, patient=False), _TRIAL_PAGES)
-            found = [format.batch(page.records, "") for page in islice((p for p in walk if p.records), pages)]
+            walk = islice(endpoint.pages(values, {}, patient=False), _TRIAL_PAGES)
+            with_records = (page for page in walk if page.records)
+            found = [format.batch(page.records, "") for page in islice(with_records, pages)]
         key = [list(tried.fields).index(name) for name in tried.key]
         return [[[row[index] for index in key] for row in batch.rows] for batch in found]
 
@@ -165,12 +165,12 @@ class Api:
             yield Endpoint(tried.http, tried.records, client, formats, (), sent=sent), tried, formats.own
 
 
-def _in_its_charset(head: bytes, place: str, content_type: str, given: Given) -> Sample:
-    """Each read follows the Content-Type's charset, so the producer needs no `encoding` for it."""
-    charset = None if given.encoding else encoding_of(content_type, head, place)
+def _read_in_charset(head: bytes, place: str, content_type: str, options: SampleOptions) -> Sample:
+    """Read a sample in its Content-Type's charset. The producer does so too, and so needs no `encoding:` for it."""
+    charset = None if options.encoding else encoding_of(content_type, head, place)
     if charset:
-        sample = read_sample(head, place, content_type, replace(given, encoding=charset))
+        sample = read_sample(head, place, content_type, replace(options, encoding=charset))
         if sample.format in ("xml", "csv"):
             sample.encoding = None
             return sample
-    return read_sample(head, place, content_type, given)
+    return read_sample(head, place, content_type, options)

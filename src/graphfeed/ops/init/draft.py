@@ -1,4 +1,7 @@
-"""A producer and a mapping for one sample, with a comment on each guess."""
+"""Drafts a producer and a mapping for a file or URL, with a comment on each guess.
+
+The steps are: read a sample, profile it, choose the key, build the definitions, probe an API, and render the YAML.
+"""
 
 import os
 import re
@@ -13,25 +16,31 @@ from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.schema import node_types_in
-from graphfeed.ops.init.address import Address, check_address, literal
-from graphfeed.ops.init.api import Api
-from graphfeed.ops.init.design import Design
-from graphfeed.ops.init.keys import lost_under, record_key, version_of
-from graphfeed.ops.init.numbers import is_ambiguous
-from graphfeed.ops.init.outline import Outline
+from graphfeed.ops.init.address import Address, escape
+from graphfeed.ops.init.api import ApiProbe
+from graphfeed.ops.init.definitions import Definitions
+from graphfeed.ops.init.keys import collisions, content_hashes, record_key, version_of
+from graphfeed.ops.init.names import camel, singular, snake, unused
+from graphfeed.ops.init.profile import Profile
 from graphfeed.ops.init.render import inline, render
-from graphfeed.ops.init.sample import Given, Sample, head_of, read_sample
-from graphfeed.ops.init.words import camel, singular, snake, unused
+from graphfeed.ops.init.sample import Sample, SampleOptions, read_head, read_sample
 from graphfeed.sources.compression import unpacked
-from graphfeed.sources.http.calls import shown
+from graphfeed.sources.http.calls import origin, shown
+
+_PATHS_SHOWN = 50
+_HTTP_OPTIONS = ("url", "auth", "params", "paginate", "cursor")
+_MAPPING_NOTES = {
+    "node": "Each record is one node, which every reader of the graph can see. `access` restricts it.",
+    "edges": "Nested objects and repeated values are nodes that records share.",
+}
 
 
 @dataclass
-class Wishes(Given):
+class Wishes(SampleOptions):
     name: str | None = None
     key: list[str] = field(default_factory=list)
     token: str | None = None
-    """The name of the variable that holds it."""
+    """The name of the variable that holds the token."""
     header: str | None = None
 
 
@@ -40,67 +49,67 @@ class Draft:
     files: dict[str, str]
     guesses: list[tuple[str, str]]
     variables: dict[str, str]
-    """Those that the producer needs, each with what it stands for."""
+    """The variables that the producer needs, each with a description."""
 
 
-def draft(source: str, project: Project, wishes: Wishes) -> Draft:
-    """Reads the sample, and writes nothing."""
+def draft(source: str, project: Project, options: Wishes) -> Draft:
+    """Return the files' texts. Nothing is written."""
     is_url = bool(re.match(r"[A-Za-z][\w+.-]+://", source))
-    if is_url:
-        check_address(source)
+    if is_url and not origin(source):
+        raise ProjectError("the URL is not valid; it needs http:// or https://, a host, and at most a numeric port")
     stem = _stem(unquote(urlsplit(shown(source)).path) if is_url else source)
-    name = wishes.name or unused({*project.producers, *project.consumers}, stem)
+    name = options.name or unused({*project.producers, *project.consumers}, stem)
     address = Address(source, name) if is_url else None
-    if address and wishes.token:
-        address.sign_with(_token_variable(wishes.token, project.variables), wishes.header)
-    api = Api(address, project.variables) if address else None
-    sample = api.sample(wishes) if api else _read_file(source, wishes)
+    if address and options.token:
+        address.use_token(_token_variable(options.token, project.variables), options.header)
+    api = ApiProbe(address, project.variables) if address else None
+    sample = api.sample(options) if api else _read_file(source, options)
 
-    top, noun = Outline.of(sample), snake(sample.noun) or snake(name) or stem
-    key, version = record_key(top, sample.records, noun, wishes.key or (api.key if api else [])), version_of(top)
-    design = Design(top, key, camel(singular(noun)), camel(singular(snake(name))), _labels(project))
+    root, noun = Profile.of(sample), snake(sample.noun) or snake(name) or stem
+    hashes, version = content_hashes(sample.records), version_of(root)
+    key = record_key(root, hashes, noun, options.key or (api.key if api else []))
+    definitions = Definitions(root, key, camel(singular(noun)), camel(singular(snake(name))), _labels(project))
     producer: dict[str, Any] = {
         "http": address and address.http,
         "file": None if address else _relative(Path(source), project.folder),
         "format": sample.format,
         "encoding": sample.encoding,
-        "decimal_mark": top.decimal_mark,
-        "dtd": wishes.dtd and _relative(wishes.dtd, project.folder),
-        "records": sample.path and literal(sample.path),
+        "decimal_mark": root.decimal_mark,
+        "dtd": options.dtd and _relative(options.dtd, project.folder),
+        "records": sample.path and escape(sample.path),
         "every": "5m" if address else None,
-        "key": design.key if len(design.key) > 1 else design.key[0],
-        "version": design.names.get(version) if version else None,
+        "key": definitions.key if len(definitions.key) > 1 else definitions.key[0],
+        "version": definitions.field_names.get(version) if version else None,
         "delete_missing": None,
-        "fields": design.fields,
+        "fields": definitions.fields,
     }
-    notes = _notes(sample, design, producer) | _number_notes(sample, top)
-    if lost := lost_under(key, sample.records):
+    notes = _notes(sample, root, definitions, producer)
+    if lost := collisions(key, hashes):
         notes["key"] += f", and here that replaces {lost:,} of them"
     if api and address:
-        trial = {option: value for option, value in producer.items() if value}
-        trial |= {"dtd": str(wishes.dtd.absolute())} if wishes.dtd else {}
-        notes["paginate"] = api.find_paging(sample, trial)
-        notes["cursor"] = "none was found, so each poll reads everything and sends what changed"
-        rising = producer["version"] if "paginate" in address.http else None
-        if version and rising and api.find_cursor(trial, rising, version.called):
-            notes["cursor"] = "tried: the API filters by it; check that it means the time of the last change"
-        producer["http"] = {option: address.http.get(option) for option in _HTTP}
+        notes |= _probe(api, sample, producer, version, options.dtd)
+        producer["http"] = {option: address.http.get(option) for option in _HTTP_OPTIONS}
     files = {
         f"producers/{name}.yaml": render(producer, {option: f"{option}: {text}" for option, text in notes.items()}),
-        f"consumers/{name}.yaml": render({"graph": "neo4j", "map": {name: design.mapping()}}, _MAPPING_NOTES),
+        f"consumers/{name}.yaml": render({"graph": "neo4j", "map": {name: definitions.mapping()}}, _MAPPING_NOTES),
     }
-    return Draft(files, _guesses(design, producer, notes), address.origins if address else {})
+    return Draft(files, _guesses(definitions, producer, notes), address.descriptions if address else {})
 
 
-_LISTED = 50
-_HTTP = ("url", "auth", "params", "paginate", "cursor")
-_MAPPING_NOTES = {
-    "node": "Each record is one node, which every reader of the graph can see. `access` restricts it.",
-    "edges": "Nested objects and repeated values are nodes that records share.",
-}
+def _probe(
+    api: ApiProbe, sample: Sample, producer: dict[str, Any], version: Profile | None, dtd: Path | None
+) -> dict[str, str]:
+    """Find the API's pagination and cursor, and return a note on each."""
+    trial = {option: value for option, value in producer.items() if value}
+    if dtd:
+        trial["dtd"] = str(dtd.absolute())
+    notes = {"paginate": api.find_paging(sample, trial)}
+    if version and producer["version"] and api.find_cursor(trial, producer["version"], version.value_name):
+        return notes | {"cursor": "tried: the API filters by it; check that it means the time of the last change"}
+    return notes | {"cursor": "none was found, so each poll reads everything and sends what changed"}
 
 
-def _notes(sample: Sample, design: Design, producer: dict[str, Any]) -> dict[str, str]:
+def _notes(sample: Sample, root: Profile, definitions: Definitions, producer: dict[str, Any]) -> dict[str, str]:
     notes = {
         "key": f"chosen from {len(sample.records):,} records; two that share a key count as one",
         "version": "an older one never replaces a newer" if producer["version"] else "none, so the later read wins",
@@ -108,27 +117,25 @@ def _notes(sample: Sample, design: Design, producer: dict[str, Any]) -> dict[str
     }
     if sample.encoding:
         notes["encoding"] = "the sample is not UTF-8; check its accents"
-    if left_out := design.left_out() + sample.unread:
-        more = f" and {len(left_out) - _LISTED:,} more" if len(left_out) > _LISTED else ""
-        notes["fields"] = f"left out {', '.join(ascii(path)[1:-1] for path in left_out[:_LISTED])}{more}"
+    if left_out := [*definitions.left_out(root), *sample.unread]:
+        more = f" and {len(left_out) - _PATHS_SHOWN:,} more" if len(left_out) > _PATHS_SHOWN else ""
+        notes["fields"] = f"left out {', '.join(ascii(path)[1:-1] for path in left_out[:_PATHS_SHOWN])}{more}"
+    if root.decimal_mark:
+        notes["decimal_mark"] = "the sample has decimal commas, so 1.200 is twelve hundred"
+    elif sample.delimiter == ";" and root.has_ambiguous_numbers():
+        notes["decimal_mark"] = 'numbers such as 1.200 are ambiguous; set it to "," if that is 1200, or else to "."'
     return notes
 
 
-def _number_notes(sample: Sample, top: Outline) -> dict[str, str]:
-    if top.decimal_mark:
-        return {"decimal_mark": "the sample has decimal commas, so 1.200 is twelve hundred"}
-    if sample.delimiter == ";" and any(map(is_ambiguous, top.number_texts())):
-        return {"decimal_mark": 'numbers such as 1.200 are ambiguous; set it to "," if that is 1200, or else to "."'}
-    return {}
-
-
-def _guesses(design: Design, producer: dict[str, Any], notes: dict[str, str]) -> list[tuple[str, str]]:
-    written = producer | (producer["http"] or {}) | {"fields": len(design.fields)}
+def _guesses(definitions: Definitions, producer: dict[str, Any], notes: dict[str, str]) -> list[tuple[str, str]]:
+    written = producer | (producer["http"] or {}) | {"fields": len(definitions.fields)}
     guesses = []
     for option in ("format", "encoding", "decimal_mark", "records", "key", "version", "paginate", "cursor", "fields"):
         parts = [inline(written[option]) if written.get(option) else "", notes.get(option, "")]
-        guesses += [(option, "; ".join(filter(None, parts)))] if any(parts) else []
-    return guesses + [("graph", f"({design.label})-[:{edge['type']}]->({edge['to']})") for edge in design.edges]
+        if any(parts):
+            guesses.append((option, "; ".join(filter(None, parts))))
+    edges = [f"({definitions.label})-[:{edge['type']}]->({edge['to']})" for edge in definitions.edges]
+    return guesses + [("graph", edge) for edge in edges]
 
 
 def _stem(path: str) -> str:
@@ -137,26 +144,26 @@ def _stem(path: str) -> str:
 
 
 def _token_variable(name: str, variables: Mapping[str, str]) -> str:
-    # The name is not quoted: it may be the token itself.
+    # The error does not quote the name, because the user may have passed the token itself.
     if not (name.isascii() and name.isidentifier() and variables.get(name)):
         raise ProjectError("--token takes the name of a variable that holds the token; export one, or put it in .env")
     return name
 
 
-def _read_file(source: str, given: Given) -> Sample:
+def _read_file(source: str, options: SampleOptions) -> Sample:
     path = Path(source)
     if not path.exists():
         raise ProjectError(f"{source}: no such file; give a file, or a URL that starts with http:// or https://")
     with unpacked(path, source, threading.Event()) as file:
-        return read_sample(head_of(file), source, "", given)
+        return read_sample(read_head(file), source, "", options)
 
 
 def _relative(file: Path, folder: Path) -> str:
-    """From the project's folder if it lies inside, so that the project can move."""
+    """Return a path relative to the project's folder if the file is inside it, so that the project can be moved."""
     whole = Path(os.path.abspath(file))
-    return literal(str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole))
+    return escape(str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole))
 
 
 def _labels(project: Project) -> set[str]:
-    shapes = [shape for name in project.usable_consumers() for shape in ProjectMappings(project, name).layout.elements]
-    return {kind.label for shape in shapes for kind in node_types_in(shape)}
+    elements = [each for name in project.usable_consumers() for each in ProjectMappings(project, name).layout.elements]
+    return {node_type.label for element in elements for node_type in node_types_in(element)}

@@ -1,4 +1,4 @@
-"""Adds files to a project's folder, and makes the project if there is none."""
+"""Adds files to a project's folder, and creates the project if there is none."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from graphfeed.errors import ProjectError
 
 
 def project_in(folder: Path) -> Project:
-    """The folder's project, or the empty one that `add_files` would make."""
+    """Return the folder's project, or the empty one that `add_files` would create."""
     if any(folder.glob("graphfeed.y*ml")):
         return Project.load(folder)
     name = re.sub(r"[^A-Za-z0-9]+", "-", folder.resolve().name).strip("-")[:100]
@@ -18,10 +18,10 @@ def project_in(folder: Path) -> Project:
 
 
 def add_files(folder: Path, definitions: dict[str, str]) -> list[str]:
-    """Write all of `definitions` or none, and whatever else a project lacks. Returns the new files."""
+    """Write `definitions` and any missing project files, and return the new files. A name clash writes nothing."""
     for file in definitions:
-        for twin in folder.glob(f"{file.removesuffix('.yaml')}.y*ml"):
-            raise ProjectError(f"{twin} exists already; move it away, or use another folder")
+        for existing in folder.glob(f"{file.removesuffix('.yaml')}.y*ml"):
+            raise ProjectError(f"{existing} exists already; move it away, or use another folder")
     if not any(folder.glob("graphfeed.y*ml")):
         settings = f'# The name prefixes the topics and consumer groups.\nname: "{project_in(folder).settings.name}"\n'
         definitions = {"graphfeed.yaml": settings} | definitions

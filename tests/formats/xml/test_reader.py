@@ -5,10 +5,19 @@ import pytest
 from graphfeed import limits
 from graphfeed.config.base import ConfigError
 from graphfeed.errors import SourceError
-from graphfeed.formats.xml import extractor
+from graphfeed.formats import text
+from graphfeed.formats.xml import extractor, splitter
 from tests.formats.reading import build, read, stream
 
-PADDING = "<other>text</other>" * 80_000
+PADDING = "<other>text</other>" * 4000
+"""Enough to make a document too large to be parsed whole, with `small_chunks`."""
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Shrinks by 20 the sizes above which a document is streamed, so that a small one takes the same code paths."""
+    for module, name in [(text, "CHUNK"), (splitter, "SPLIT_BYTES"), (limits, "XML_PROLOG_BYTES")]:
+        monkeypatch.setattr(module, name, getattr(module, name) // 20)
 
 
 def one(inner, field=None, prolog="", **keys):
@@ -23,7 +32,7 @@ def test_entities_come_from_the_named_dtd(tmp_path):
 
 
 @pytest.mark.parametrize("inner", ["<t>a&firm;</t>", '<t a="&firm;"/>'])
-def test_an_undefined_entity_lets_no_record_out(inner):
+def test_an_undefined_entity_lets_no_record_out(small_chunks, inner):
     data = f'<!DOCTYPE f\nSYSTEM "f.dtd">\n<f><r><id>1</id>{inner}</r>{PADDING}</f>'
     with pytest.raises(SourceError, match=r"in:3: entity &firm; is not defined.*`dtd:` in producers/p.yaml"):
         next(stream("xml", data, records="f/r"))
@@ -31,7 +40,7 @@ def test_an_undefined_entity_lets_no_record_out(inner):
 
 @pytest.mark.parametrize("padding", ["", PADDING], ids=["small", "large"])
 @pytest.mark.parametrize("prolog", ["", '<?xml version="1.0" standalone="yes"?>', '<!DOCTYPE f [<!ENTITY a "]>">]>'])
-def test_html_entities(prolog, padding):
+def test_html_entities(small_chunks, prolog, padding):
     assert one(f"{padding}<t>A&nbsp;B&LT;&amp;</t>", prolog=prolog) == "A\xa0B<&"
 
 
@@ -56,7 +65,7 @@ def test_record_size_limit(monkeypatch):
     assert len(one(f"<t>{'x' * 11_000_000}</t>")) == 11_000_000
     monkeypatch.setattr(limits, "PARSE_BYTES", limits.MIB)
     with pytest.raises(SourceError, match="one record is over the limit"):
-        one(PADDING * 2)
+        one(PADDING * 40)
 
 
 def test_names_prefer_their_parents_namespace():
@@ -103,14 +112,14 @@ def test_an_element_inside_a_record_is_no_record():
 
 
 @pytest.mark.parametrize("path", ["../title", "../title[1]", "ancestor::c/title"])
-def test_values_from_ancestors_outlive_pruning(path):
-    items = "".join(f"<r><id>{n}</id></r>" for n in range(40_000))
+def test_values_from_ancestors_outlive_pruning(small_chunks, path):
+    items = "".join(f"<r><id>{n}</id></r>" for n in range(2000))
     data = f"<f><c><title>A</title>{items}</c><c><title>B</title>{items}</c></f>"
     records = read("xml", data, {"t": {"path": path}}, records="f/c/r")
-    assert records == [{"id": str(n), "t": title} for title in "AB" for n in range(40_000)]
+    assert records == [{"id": str(n), "t": title} for title in "AB" for n in range(2000)]
 
 
-def test_an_ancestors_value_is_never_silently_missed():
+def test_an_ancestors_value_is_never_silently_missed(small_chunks):
     fields = {"t": {"path": "../title"}}
     assert read("xml", "<f><r><id>1</id></r><title>A</title></f>", fields, records="f/r")[0]["t"] == "A"
     with pytest.raises(SourceError, match="<title> comes after records"):
@@ -141,20 +150,20 @@ def test_broken_documents_fail_without_quoting(data):
 
 
 @pytest.mark.parametrize("around", ["{}", "<box><in>{}</in></box>"])
-def test_other_elements_are_not_held(monkeypatch, around):
-    sizes, prune = [], extractor.RecordExtractor.prune
+def test_other_elements_are_pruned(small_chunks, monkeypatch, around):
+    sizes, finished_records = [], extractor.RecordExtractor.finished_records
 
-    def watched(harvest):
-        sizes.extend(parent.xpath("count(//*)") for parent, _ in harvest._open[:1])
-        return prune(harvest)
+    def watched(self, root, complete):
+        sizes.append(root.xpath("count(//*)"))
+        return finished_records(self, root, complete)
 
-    monkeypatch.setattr(extractor.RecordExtractor, "prune", watched)
+    monkeypatch.setattr(extractor.RecordExtractor, "finished_records", watched)
     data = f"<f>{around.format(PADDING * 3)}{'<r><id>1</id></r>' * 10}</f>"
     assert len(read("xml", data, records="f/r")) == 10
-    assert max(sizes) < 80_000
+    assert max(sizes) < 4000
 
 
-def test_marks_are_lines():
+def test_a_records_place_is_its_line():
     [batch] = build("xml").stream(io.BytesIO(b"\n<?xml version='1.0'?>\n<f>\n<r/>\n\n<r/></f>"), "a.xml")
     assert (batch.origin, list(batch.marks)) == ("a.xml:", [4, 6])
 
@@ -175,8 +184,8 @@ def test_bad_paths_have_a_place(path):
     assert caught.value.at == ("fields", "o", "fields", "t", "path")
 
 
-@pytest.mark.parametrize("count", [2, 12_000])
-def test_several_records_paths_give_their_records_in_the_order_of_the_document(count):
+@pytest.mark.parametrize("count", [2, 600])
+def test_several_records_paths_give_their_records_in_the_order_of_the_document(small_chunks, count):
     part = "<item><id>a#</id><t>" + "x" * 80 + "</t></item><note/><gone><id>b#</id><id>c#</id></gone>"
     data = "<all>" + "".join(part.replace("#", str(n)) for n in range(count)) + "</all>"
     records = read("xml", data, {"id": {"path": "id | self::id"}}, records="all/item | all/gone/id")

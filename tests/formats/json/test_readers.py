@@ -29,7 +29,7 @@ def test_numbers_stay_exact():
 
 
 @pytest.mark.parametrize("chunk", [1, 2, 3, 7, 1000])
-def test_a_file_may_be_cut_into_pieces_anywhere(monkeypatch, chunk):
+def test_a_file_may_be_split_into_chunks_anywhere(monkeypatch, chunk):
     monkeypatch.setattr(text, "CHUNK", chunk)
     items = [{"id": f'é"😀{n}', "n": -1.5e30, "b": False} for n in range(20)]
     data = json.dumps({"skip": [123456.5, {"a": "]"}], "a": {"items": items}, "total": 12345}, indent=1)

@@ -1,4 +1,4 @@
-"""A document that is cut into records, and one recalled by their bytes, reads as the general parser reads it."""
+"""Splitting a document, with or without the parse cache, gives the same result as the general parser."""
 
 import io
 import random
@@ -24,7 +24,7 @@ PROLOGS = [
 ]
 ROOTS = ['<f xmlns:q="urn:p">', '<f xmlns:q="urn:other" made="a > b">', '<f xmlns:q="urn:p" xmlns="urn:p"><h/>']
 TEXTS = ["plain", "é", "&e;", "&nbsp;", "<![CDATA[<b>]]>", "a<!-- ! -->b?", "\n\n", "<b>x</b>"]
-ODDITIES = [
+EDGE_CASES = [
     "<!-- <r><id>gone</id></r>\n<r><id>gone too</id></r> -->",
     "<r><id>c</id><t><![CDATA[</r><r><id>x</id></r>]]></t></r>",
     "<?pi </r> ?>",
@@ -44,9 +44,9 @@ PAIRS = [("<!--", "-->"), ("<wrap>", "</wrap>"), ("<r><id>big</id><t><![CDATA[",
 
 
 @pytest.fixture(autouse=True)
-def small_stretches(monkeypatch):
+def small_chunks(monkeypatch):
     monkeypatch.setattr(text, "CHUNK", 100)
-    monkeypatch.setattr(splitter, "STRETCH_BYTES", 800)
+    monkeypatch.setattr(splitter, "SPLIT_BYTES", 800)
     monkeypatch.setattr(splitter, "BATCH_ROWS", 7)
     monkeypatch.setattr(parse_cache, "_POINTER_BYTES", 1)
 
@@ -61,14 +61,14 @@ def plain(count):
 
 def outcome(data, file=None, path="f/g/r", fields=FIELDS, keys=KEYS):
     """Each record's key, hash, row and line, or the error; and how many records were parsed before being asked for."""
-    reading = RowReader(producer("xml", fields, records=path, **keys))
+    reader = RowReader(producer("xml", fields, records=path, **keys))
     found, parsed = [], 0
-    with closing(parse_cache.ParseCache(file, reading)) as remembered:
+    with closing(parse_cache.ParseCache(file, reader)) as cache:
         try:
             xml = build("xml", fields, records=path, **keys)
-            for batch in xml.skim(io.BytesIO(data), "in", remembered.batch if file else None):
+            for batch in xml.stream_cached(io.BytesIO(data), "in", cache.batch if file else None):
                 parsed += sum(row is not None for row in batch.rows)
-                names, contents, unreadable, _ = reading.identity(batch)
+                names, contents, unreadable, _ = reader.identity(batch)
                 assert all(batch.rows[index] for index in unreadable)
                 whole = part(batch, list(range(len(names))))
                 places = [f"{whole.origin}{mark}" for mark in whole.marks]
@@ -80,7 +80,7 @@ def outcome(data, file=None, path="f/g/r", fields=FIELDS, keys=KEYS):
 
 def general(data, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(splitter, "STRETCH_BYTES", len(data) + 1)
+        patch.setattr(splitter, "SPLIT_BYTES", len(data) + 1)
         return outcome(data, **options)[0]
 
 
@@ -91,7 +91,7 @@ def test_any_series_of_dumps_reads_as_the_general_parser_reads_it(tmp_path, seed
     for _ in range(6):
         records = plain(50)
         for _ in range(pick.randrange(3)):
-            records.insert(pick.randrange(len(records)), pick.choice(ODDITIES))
+            records.insert(pick.randrange(len(records)), pick.choice(EDGE_CASES))
         records[pick.randrange(50)] = f"<r><id>{pick.randrange(50)}</id>\n<t>changed</t></r>"
         if pick.random() < 0.2:
             (opening, ending), at = pick.choice(PAIRS), pick.randrange(45)
@@ -102,7 +102,7 @@ def test_any_series_of_dumps_reads_as_the_general_parser_reads_it(tmp_path, seed
 
         expected = general(data, path=path)
         assert outcome(data, path=path)[0] == expected
-        assert outcome(data, tmp_path / "memo", path)[0] == expected
+        assert outcome(data, tmp_path / "cache", path)[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -114,18 +114,18 @@ def test_any_series_of_dumps_reads_as_the_general_parser_reads_it(tmp_path, seed
     ],
     ids=["a long entity", "a nested entity", "lone returns"],
 )
-def test_a_document_whose_limits_or_lines_cuts_would_change_is_parsed_whole(tmp_path, data):
-    outcome(data, tmp_path / "memo")
-    assert outcome(data, tmp_path / "memo") == (general(data), 300)
+def test_a_document_whose_limits_or_lines_splitting_would_change_is_parsed_whole(tmp_path, data):
+    outcome(data, tmp_path / "cache")
+    assert outcome(data, tmp_path / "cache") == (general(data), 300)
 
 
 def test_only_changed_records_are_parsed_again_whatever_the_date_on_the_root(tmp_path):
     records = plain(300)
-    assert outcome(document(records), tmp_path / "memo")[1] == 300
+    assert outcome(document(records), tmp_path / "cache")[1] == 300
     records[100:140] = ["<r><id>new</id></r>"]
     for day in range(3):
         again = document(records, root=f'<f xmlns:q="urn:p" day="{day}">')
-        found, parsed = outcome(again, tmp_path / "memo")
+        found, parsed = outcome(again, tmp_path / "cache")
         assert found == general(again)
         assert parsed == (day == 0)
 
@@ -133,26 +133,26 @@ def test_only_changed_records_are_parsed_again_whatever_the_date_on_the_root(tmp
 @pytest.mark.parametrize(
     "edit", [{"fields": FIELDS | {"t": {"path": "t/b"}}}, {"keys": {"namespaces": {"p": "urn:other"}}}]
 )
-def test_an_edited_producer_recalls_nothing(tmp_path, edit):
+def test_an_edited_producer_reuses_nothing_from_the_cache(tmp_path, edit):
     data = document(plain(50))
-    outcome(data, tmp_path / "memo")
-    assert outcome(data, tmp_path / "memo", **edit) == (general(data, **edit), 50)
+    outcome(data, tmp_path / "cache")
+    assert outcome(data, tmp_path / "cache", **edit) == (general(data, **edit), 50)
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"junk" * 999, lambda data: data.replace(b"\xa217", b"\xa271")])
-def test_a_damaged_memo_changes_nothing(tmp_path, damage):
-    data, file = document(plain(50)), tmp_path / "memo"
+def test_a_damaged_cache_changes_nothing(tmp_path, damage):
+    data, file = document(plain(50)), tmp_path / "cache"
     outcome(data, file)
     file.write_bytes(damage(file.read_bytes()))
     assert outcome(data, file)[0] == general(data)
     assert not file.exists()
 
 
-def test_the_memo_does_not_grow_with_the_number_of_reads(tmp_path):
+def test_the_cache_does_not_grow_with_the_number_of_reads(tmp_path):
     sizes = []
-    for edition in range(12):
-        outcome(document([f"<r><id>{edition:02}-{n}</id></r>" for n in range(500)]), tmp_path / "memo")
-        sizes.append((tmp_path / "memo").stat().st_size)
+    for day in range(12):
+        outcome(document([f"<r><id>{day:02}-{n}</id></r>" for n in range(500)]), tmp_path / "cache")
+        sizes.append((tmp_path / "cache").stat().st_size)
     assert sizes[-1] < 1.3 * sizes[2]
 
 
@@ -160,10 +160,10 @@ def test_the_memo_does_not_grow_with_the_number_of_reads(tmp_path):
     "path",
     ["../@a", "/f/@a", "//t", "t[/f]", "1+/f", "2*/f", "t or/f", "1-/f", "following::t", "id('x')", "lang ('en')"],
 )
-def test_a_path_that_may_leave_its_record_is_not_cut(path):
-    assert not splitter.stay_inside(producer("xml", {"n": {"fields": {"t": {"path": path}}}}).fields)
+def test_a_path_that_may_leave_its_record_prevents_splitting(path):
+    assert not splitter.paths_stay_inside(producer("xml", {"n": {"fields": {"t": {"path": path}}}}).fields)
 
 
 @pytest.mark.parametrize("path", ["author/name", ".//t", "*/t", "t[@a='../']/b", "@id", "count(t)"])
-def test_other_paths_are(path):
-    assert splitter.stay_inside(producer("xml", {"t": {"path": path}}).fields)
+def test_other_paths_allow_splitting(path):
+    assert splitter.paths_stay_inside(producer("xml", {"t": {"path": path}}).fields)
