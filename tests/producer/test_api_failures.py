@@ -34,7 +34,7 @@ def load(site, **options):
 
 @pytest.fixture
 def documents(site, bench):
-    """Four documents that eve reads. Gives their rows, and the statuses to answer for their readers, in turn."""
+    """Four documents that eve reads. Returns their rows, and by id, the error statuses to answer for their readers."""
     rows, statuses = items(4), {}
 
     def answer(asked):
@@ -51,7 +51,7 @@ def documents(site, bench):
     return rows, statuses
 
 
-def test_a_record_whose_readers_are_refused_is_closed_until_they_are_answered(site, documents):
+def test_a_record_whose_readers_are_refused_has_no_grants_until_they_are_answered(site, documents):
     rows, statuses = documents
     statuses["1"] = [403] * 100
     del rows[2]
@@ -68,7 +68,7 @@ def test_a_record_whose_readers_are_refused_is_closed_until_they_are_answered(si
     assert (site.column(EVE_READS), site.letters()) == (["0", "1", "3"], [])
 
 
-def test_a_500_closes_a_record_only_if_it_lasts(site, documents):
+def test_a_500_revokes_grants_only_if_it_lasts(site, documents):
     _, statuses = documents
     statuses.update({"0": [500] * 2, "1": [500] * 100})
     load(site, full=True)
@@ -135,7 +135,7 @@ def test_an_empty_page_near_the_end_deletes_only_what_it_hides(site, bench):
     assert site.column(IDS) == sorted(str(number) for number in range(100) if number not in hidden)
 
 
-def test_every_record_closes_when_all_child_requests_fail(site, bench):
+def test_every_record_loses_its_grants_when_all_child_requests_fail(site, bench):
     rows, failing = items(150), []
 
     def answer(asked):

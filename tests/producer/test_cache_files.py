@@ -10,15 +10,15 @@ from tests.producer.test_recovery import lose, state
 from tests.support import ARTICLES, article
 
 
-def ledgers():
+def state_stores():
     return set(Path(os.environ["GRAPHFEED_LEDGERS"]).glob("*.sqlite"))
 
 
-def test_a_zeroed_page_in_the_middle_of_the_ledger_is_rebuilt(site):
+def test_a_zeroed_page_in_the_middle_of_the_state_store_is_rebuilt(site):
     site.news(LISTING).produce(articles(range(3000)))
-    (ledger,) = ledgers()
-    with ledger.open("r+b") as file:
-        file.seek(ledger.stat().st_size // 8192 * 4096)
+    (store,) = state_stores()
+    with store.open("r+b") as file:
+        file.seek(store.stat().st_size // 8192 * 4096)
         file.write(bytes(4096))
     counts = site.produce([article(0, 2), *articles(range(1, 2999))])
     assert (counts["sent"], counts["deleted"]) == (1, 1)
@@ -36,7 +36,7 @@ def test_a_full_disk_is_named_and_nothing_is_lost(site):
 
 def test_only_the_files_of_this_clusters_lost_topics_are_removed(site):
     site.news().produce([article(1)])
-    (old,) = ledgers()
+    (old,) = state_stores()
     elsewhere = old.with_name(old.name.replace(old.name.partition("@")[0][-11:], "x" * 11))
     elsewhere.touch()
     elsewhere.with_suffix(".lock").touch()
@@ -44,6 +44,6 @@ def test_only_the_files_of_this_clusters_lost_topics_are_removed(site):
     site.producer("others", ARTICLES)
     with FileLock(old.with_suffix(".lock")):
         site.produce(name="others")
-        assert old in ledgers()
+        assert old in state_stores()
     site.produce(name="others")
-    assert (old in ledgers(), elsewhere in ledgers(), len(ledgers())) == (False, True, 2)
+    assert (old in state_stores(), elsewhere in state_stores(), len(state_stores())) == (False, True, 2)

@@ -13,15 +13,15 @@ KEYS = "abcdefgh"
 
 
 def test_each_row_has_one_outcome_and_each_key_ends_as_the_model_says(site):
-    chance = random.Random(1)
+    rng = random.Random(1)
     site.news(ARTICLES.replace("articles.jsonl", "'*.jsonl'") + "delete_missing: true\n")
     loaded, expected = {}, {}
     for _ in range(15):
-        rows = [article(chance.choice(KEYS), chance.randint(1, 4), year=chance.randint(1, 2)) for _ in range(12)]
+        rows = [article(rng.choice(KEYS), rng.randint(1, 4), year=rng.randint(1, 2)) for _ in range(12)]
         for number in range(3):
             site.records(rows[number::3], f"part{number}")
-        accept = chance.random() < 0.3
-        if chance.random() < 0.3:
+        accept = rng.random() < 0.3
+        if rng.random() < 0.3:
             shutil.rmtree(os.environ["GRAPHFEED_LEDGERS"], ignore_errors=True)
         counts = site.produce(accept_older=accept)
 
@@ -29,9 +29,9 @@ def test_each_row_has_one_outcome_and_each_key_ends_as_the_model_says(site):
         assert min(counts.values()) >= 0
         for key in KEYS:
             if versions := [row["version"] for row in rows if row["id"] == key]:
-                stands = accept or max(versions) >= loaded.get(key, 0)
-                loaded[key] = max(versions) if stands else loaded[key]
-                expected[key] = Event.UPSERT if stands else Event.REJECT, loaded[key]
+                accepted = accept or max(versions) >= loaded.get(key, 0)
+                loaded[key] = max(versions) if accepted else loaded[key]
+                expected[key] = Event.UPSERT if accepted else Event.REJECT, loaded[key]
             elif key in expected:
                 expected[key] = Event.DELETE, loaded[key]
         assert {key: (each.event, each.version) for key, each in envelopes(site)} == expected

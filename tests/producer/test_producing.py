@@ -58,7 +58,7 @@ def test_only_changes_are_sent_also_from_a_new_machine(site):
     assert +site.produce(full=True) == {"read": 19, "unchanged": 19}
 
 
-def test_the_ledger_keeps_any_key_and_each_digit_of_a_version(site):
+def test_the_state_store_keeps_any_key_and_each_digit_of_a_version(site):
     definition = "file: articles.jsonl\nkey: id\nversion: v\ndelete_missing: true\nfields: {id: string, v: float}\n"
     site.producer("articles", definition)
     keys = ["007", "7", 'a"b', "a\\b", "a\\u0041", "\x01\n!", "é😀", "[1]", "null", "$.a"]
@@ -90,10 +90,10 @@ def test_a_large_xml_dump_read_again_sends_just_what_differs(site):
     assert dump(records) == {"read": 6000, "sent": 6, "unchanged": 5994}
 
 
-def test_a_damaged_ledger_is_rebuilt(site):
+def test_a_damaged_state_store_is_rebuilt(site):
     site.news().produce(articles(range(5)))
-    (ledger,) = [entry for entry in os.scandir(os.environ["GRAPHFEED_LEDGERS"]) if entry.name.endswith(".sqlite")]
-    with open(ledger, "wb") as file:
+    (store,) = [entry for entry in os.scandir(os.environ["GRAPHFEED_LEDGERS"]) if entry.name.endswith(".sqlite")]
+    with open(store, "wb") as file:
         file.write(b"not a database" * 100)
     assert site.produce(articles(range(6)))["sent"] == 1
 
@@ -107,11 +107,11 @@ def test_an_absent_record_is_deleted_and_can_return_unchanged(site):
 
 
 @pytest.mark.parametrize(("kept", "cause"), [([], "came back empty"), ([*range(39), 99], "would delete 11 of 50")])
-def test_a_suspect_read_lands_its_upserts_and_deletes_nothing_unless_allowed(site, kept, cause):
+def test_a_suspect_read_sends_its_upserts_and_deletes_nothing_unless_allowed(site, kept, cause):
     site.news(LISTING).load(articles(range(50)))
-    for _ in range(2):
+    for records in (articles(kept), None):
         with pytest.raises(TooManyDeletes, match=cause):
-            site.produce(None if _ else articles(kept))
+            site.produce(records)
     site.consume()
     assert site.column(IDS) == sorted({*range(50), *kept})
 
@@ -120,7 +120,7 @@ def test_a_suspect_read_lands_its_upserts_and_deletes_nothing_unless_allowed(sit
     assert site.column(IDS) == kept
 
 
-def test_a_read_with_an_unreadable_key_deletes_nothing_until_it_is_mended(site):
+def test_a_read_with_an_unreadable_key_deletes_nothing_until_it_is_fixed(site):
     site.news(LISTING).load(articles(range(3)))
     counts = site.produce([article(0), {"id": " ", "title": "Whose?"}])
     assert +counts == {"read": 2, "unchanged": 1, "rejected": 3, "unknown": 2}
@@ -150,14 +150,14 @@ def test_a_producer_killed_inside_a_transaction_sends_nothing_twice(site):
         from graphfeed.producer import transactional_writer as module
         Writer = module.TransactionalWriter
         commit, produce, sent, committed = Writer._commit, Writer._produce, [], []
-        def committing(outbox, parcels, state):
-            commit(outbox, parcels, state)
+        def committing(writer, batches, state):
+            commit(writer, batches, state)
             committed.extend(sent)
-        def dying(outbox, parcel):
-            produce(outbox, parcel)
-            sent.extend(parcel.messages)
-            if parcel.messages and committed:
-                outbox._kafka.flush()
+        def dying(writer, outgoing):
+            produce(writer, outgoing)
+            sent.extend(outgoing.messages)
+            if outgoing.messages and committed:
+                writer._kafka.flush()
                 os.kill(os.getpid(), 9)
         Writer._commit, Writer._produce, module._TRANSACTION_BYTES = committing, dying, 1
     """
@@ -166,7 +166,7 @@ def test_a_producer_killed_inside_a_transaction_sends_nothing_twice(site):
     assert sorted(map(int, keys_on_the_topic(site))) == list(range(30_000))
 
 
-def test_a_second_copy_fences_the_first_which_says_so_and_exits(site):
+def test_a_second_instance_fences_the_first_which_says_so_and_exits(site):
     site.news().records(articles([1]))
     first = site.start("produce")
     wait_for(lambda: keys_on_the_topic(site))
@@ -190,7 +190,7 @@ def test_a_deleted_topic_is_filled_again(site):
     assert site.column("MATCH (a:Article) RETURN a.title") == ["Later"]
 
 
-def test_a_refused_read_stays_refused_though_its_upserts_have_landed(site):
+def test_a_refused_read_stays_refused_though_its_upserts_were_sent(site):
     site.news(LISTING).load(articles(range(100)))
     for records in (articles(range(30, 160)), None):
         with pytest.raises(TooManyDeletes, match="30 of 100"):
@@ -225,7 +225,7 @@ def test_a_record_without_a_version_is_older_than_one_with(site):
 
 
 @pytest.mark.parametrize("gap", [0, 6000])
-def test_an_older_version_beside_a_rejected_one_is_no_mend(site, gap):
+def test_an_older_version_beside_a_rejected_one_does_not_count_as_a_correction(site, gap):
     old, bad = article("k", 1, readers=["kim"]), article("k", 3, year="rejected")
     site.news(ARTICLES.replace("articles.jsonl", "'*.jsonl'")).load([old])
     for records in ([old, *articles(range(gap)), bad], [bad, *articles(range(gap)), old]):
@@ -258,7 +258,7 @@ def test_a_broken_file_holds_up_no_repeated_key_in_a_later_one(site):
     assert site.edges("CAN_READ") == []
 
 
-def test_an_old_json_dump_is_no_mend(site):
+def test_an_old_json_dump_does_not_count_as_a_correction(site):
     site.news(ARTICLES.replace("articles.jsonl", "'?.json'"))
     old = article("k", readers=["kim"])
     for name, record in (("a", old), ("b", article("k", 3, year="rejected")), ("c", old)):

@@ -1,4 +1,4 @@
-"""A source that exits, hangs or gives rubbish for a while leaves nothing wrong behind."""
+"""A source that exits, hangs or gives bad records for a while leaves nothing wrong behind."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def test_a_source_that_hangs_does_not_keep_the_producer_from_stopping(site):
     assert process.wait(15) == 0
 
 
-def test_the_letters_of_a_flood_close_once_the_source_is_well_again(site):
+def test_the_dead_letters_of_a_flood_close_once_the_source_is_fixed(site):
     code = """
         from pathlib import Path
         def records(file: Path):

@@ -11,13 +11,13 @@ DAY = (date(2024, 6, 3) - date(1970, 1, 1)).days
 
 
 def typed(field, value, **keys):
-    """The value or the reason, which must be the same alone and beside a cell that rules out the fast way."""
+    """The value or the reason, which must be the same alone and beside a cell that rules out bulk conversion."""
     typer = Typer(producer("json", {"v": field}, **keys))
     results = []
     for rows in ([["1", value]], [["1", value], ["2", {1j}]]):
-        (ids, column), faults = typer.columns(rows)
+        (ids, column), errors = typer.columns(rows)
         assert ids[0] == "1"
-        results.append(faults.get(0, column[0]))
+        results.append(errors.get(0, column[0]))
     assert results[0] == results[1]
     return results[0]
 
@@ -108,11 +108,11 @@ def test_timezone_applies_only_to_times_without_one():
     assert typed("timestamp", "2024-06-03T08:00:00Z", timezone="Europe/Berlin") == EIGHT
 
 
-def test_faults_point_at_their_rows():
+def test_errors_point_at_their_rows():
     typer = Typer(producer("json", {"o": {"many": True, "fields": {"n": "int"}}}))
-    columns, faults = typer.columns([["a", []], [" ", [["1"], None]], ["c", [["2"], ["x"]]], [0, [[None]]]])
+    columns, errors = typer.columns([["a", []], [" ", [["1"], None]], ["c", [["2"], ["x"]]], [0, [[None]]]])
     assert columns == [["a", None, "c", "0"], [[], [{"n": 1}], [], [{"n": None}]]]
-    assert {index: reason.split(":")[0] for index, reason in faults.items()} == {1: 'field "id"', 2: 'field "o.n"'}
+    assert {index: reason.split(":")[0] for index, reason in errors.items()} == {1: 'field "id"', 2: 'field "o.n"'}
 
 
 @pytest.mark.parametrize("field", [{"format": "%Y"}, {"type": "date", "format": "dd/MM/yyyy"}, {"fields": {}}])

@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 import time
 
@@ -53,15 +54,15 @@ def test_only_new_and_changed_files_are_read(tmp_path, monkeypatch):
     assert (poller.poll(), poller.poll()) == (["9", "10"], [])
     write(tmp_path / "in/p9.xml", 8)
     assert poller.poll() == ["8"]
-    monkeypatch.setattr(files, "_CLOCK_TICK_SECONDS", -1)
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 60)
     assert (poller.poll(), poller.poll()) == ([], [])
     assert len(poller.position["files"]) <= 2 * 22
 
 
 def test_a_rewrite_is_noticed_on_a_coarse_clock(tmp_path, monkeypatch):
-    now = time.time_ns()
-    monkeypatch.setattr(files.FileSource, "_look", lambda _, name: files._File(name, 1, now, now))
-    write(tmp_path / "a.xml", 1)
+    write(path := tmp_path / "a.xml", 1)
+    first, stat = path.stat(), os.stat
+    monkeypatch.setattr(os, "stat", lambda name, **options: first if str(name) == str(path) else stat(name, **options))
     poller = Poller(tmp_path, "a.xml")
     assert poller.poll() == ["1"]
     write(tmp_path / "a.xml", 2)

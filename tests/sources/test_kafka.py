@@ -88,7 +88,7 @@ def test_tombstones_delete_by_text_and_avro_keys(site, team):
     assert ["tombstone's key" in letter.reason for letter in site.letters()] == [True]
 
 
-def test_an_unreadable_message_is_a_dead_letter_and_withdraws_grants(site, team):
+def test_an_unreadable_message_is_a_dead_letter_and_revokes_grants(site, team):
     team.send(*(team.article(id, id, readers=["kim"]) for id in "abcde"))
     site.load()
     good = team.article("c", "long enough")[1]
@@ -107,7 +107,7 @@ def test_an_unreadable_message_is_a_dead_letter_and_withdraws_grants(site, team)
         assert part in reasons[key]
     assert all(letter.place.startswith(f"{team.topic} partition ") for letter in site.letters())
     assert site.edges("CAN_READ") == [("kim", "e")]
-    team.send(team.article("a", "mended"))
+    team.send(team.article("a", "fixed"))
     site.produce()
     assert len(site.letters()) == 4
 
@@ -189,7 +189,7 @@ def test_run_follows_the_topic_and_waits_out_the_registry(site, team, registry):
     assert (process.wait(30), site.letters()) == (0, [])
 
 
-def test_mistakes_are_named(site, team, monkeypatch):
+def test_config_errors_are_explained(site, team, monkeypatch):
     team.define("records: items")
     with pytest.raises(ProjectError, match=r"articles.yaml:4: .*`records` has no use"):
         check.check(site.project, ["articles"])

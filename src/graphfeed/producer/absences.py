@@ -1,9 +1,12 @@
-"""What becomes of the records that a read has not listed: they are kept, deleted, or lose their grants."""
+"""Decides about the records that a read has not listed: they are kept, deleted, or marked as of unknown state.
+
+A record of unknown state keeps its data in the graph, loses its grants, and has a dead letter.
+"""
 
 import logging
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from graphfeed import limits
 from graphfeed.errors import TooManyDeletes
@@ -11,13 +14,15 @@ from graphfeed.kafka.state import ProducerState
 from graphfeed.producer.change_detector import ChangeDetector
 from graphfeed.producer.state_store import ABSENT, KeyState, StateStore
 from graphfeed.producer.transactional_writer import OutgoingBatch
-from graphfeed.records.batches import Position
+from graphfeed.records.batches import Position, Read
 
 log = logging.getLogger(__name__)
 
 FAILURE_SECONDS = 3600
 """Once a parent's list has failed for this long, its records are of unknown state."""
 
+_NO_PARENT = ""
+"""The parent of every record without `each`, and of a record whose last message is of format 1."""
 _SHOWN_FAILURES = 5
 _DELETES_WAIT = (
     "records are absent, but nothing is deleted while a key cannot be read; fix the rows that `graphfeed dlq list` "
@@ -27,136 +32,139 @@ _DELETES_WAIT = (
 
 @dataclass
 class ReadResult:
-    """What a read that came to its end has shown. `Read` explains `complete`, `slippery`, `failed` and `ignored`."""
+    """A read that reached its end."""
 
+    read: Read
     from_start: bool
-    complete: bool = False
-    slippery: bool = False
-    failed: dict[str, str] = field(default_factory=dict)
-    ignored: dict[str, str] = field(default_factory=dict)
     rows: int = 0
     unreadable_keys: int = 0
     position: Position | None = None
     """Where the next read may start, once all deletes are sent."""
 
     def failure(self) -> str:
-        messages = list(dict.fromkeys(self.failed.values()))
-        more = len(messages) - _SHOWN_FAILURES
-        return "\n".join(messages[:_SHOWN_FAILURES] + ([f"and {more:,} more lists failed"] if more > 0 else []))
+        messages = list(dict.fromkeys(self.read.failed.values()))
+        if len(messages) > _SHOWN_FAILURES:
+            messages[_SHOWN_FAILURES:] = [f"and {len(messages) - _SHOWN_FAILURES:,} more lists failed"]
+        return "\n".join(messages)
 
 
-class Absences:
-    """A record's parent is "" without `each`, and also under `each` if a message of format 1 was its last."""
-
+class AbsentRecords:
     def __init__(
-        self, name: str, deletes: bool, ledger: StateStore, differ: ChangeDetector, state: ProducerState
+        self, name: str, delete_missing: bool, store: StateStore, detector: ChangeDetector, state: ProducerState
     ) -> None:
-        self._deletes, self._ledger, self._differ, self._state = deletes, ledger, differ, state
-        self._hint = f"it opens again once the source lists it; if it is gone, run `graphfeed produce {name} --once "
-        self._hint += "--allow-deletes`"
+        self._delete_missing, self._store, self._detector, self._state = delete_missing, store, detector, state
+        command = f"graphfeed produce {name} --once --allow-deletes"
+        self._hint = f"it opens again once the source lists it; if it is gone, run `{command}`"
         self._ignored_when_empty: set[str] = set()
 
-    def note_failures(self, result: ReadResult) -> None:
+    def track_failures(self, result: ReadResult) -> None:
         since, now = self._state.failing_since, time.time()
-        self._state.failing_since = {parent: since.get(parent, now) for parent in result.failed}
+        self._state.failing_since = {parent: since.get(parent, now) for parent in result.read.failed}
 
     def needs_full_read(self, result: ReadResult) -> bool:
-        """A read from a cursor can neither tell which records are of unknown state, nor list them again."""
+        """Whether a parent's state has become unknown or known again. Only a full read can act on either."""
         if result.from_start:
             return False
-        closed = set(self._state.closed_parents)
-        newly_unknown = self._unknown(result).keys() - closed - (self._ignored_when_empty - result.failed.keys())
-        return bool(newly_unknown or closed - result.ignored.keys() - result.failed.keys())
+        read, was_unknown = result.read, set(self._state.closed_parents)
+        only_empty = self._ignored_when_empty - read.failed.keys()
+        newly_unknown = self._unknown_parents(read).keys() - was_unknown - only_empty
+        recovered = was_unknown - read.ignored.keys() - read.failed.keys()
+        return bool(newly_unknown or recovered)
 
-    def compare(self, from_cursor: ReadResult, full: ReadResult) -> None:
-        """Some APIs answer 404 when nothing has changed. That must not cause a full read at each poll."""
-        self._ignored_when_empty |= from_cursor.ignored.keys() - full.ignored.keys()
+    def compare_reads(self, incremental: ReadResult, full: ReadResult) -> None:
+        """Some APIs answer 404 when nothing has changed. Remember those parents, to avoid a full read at each poll."""
+        self._ignored_when_empty |= incremental.read.ignored.keys() - full.read.ignored.keys()
 
     def needs_second_read(self, result: ReadResult) -> bool:
-        """A record can slide between pages, so only what a second read lacks too counts as absent."""
-        if not (self._deletes and result.complete and result.slippery):
+        """With unstable pagination a read can miss a record, so a record is deleted only if two reads lack it."""
+        read = result.read
+        if not (self._delete_missing and read.complete and read.slippery):
             return False
-        return self._ledger.count_live(_with_unnamed({*result.failed, *result.ignored}))[1] > 0
+        _, absent = self._store.count_live(_possible_parents(read.failed | read.ignored))
+        return absent > 0
 
-    def settle(self, result: ReadResult, allow_deletes: bool) -> Iterator[OutgoingBatch]:
-        """Raises TooManyDeletes, after it has withdrawn the grants of the records of unknown state."""
+    def handle(self, result: ReadResult, allow_deletes: bool) -> Iterator[OutgoingBatch]:
+        """The messages for the absent records. Raises TooManyDeletes only after marking those of unknown state."""
         if not result.from_start:
             return
-        yield from self._settle_unknown(result, allow_deletes)
-        if self._deletes and result.complete:
-            yield from self._delete_missing(result, allow_deletes)
-        elif not self._deletes or allow_deletes:
+        yield from self._handle_unknown_parents(result, allow_deletes)
+        if self._delete_missing and result.read.complete:
+            yield from self._delete_absent(result, allow_deletes)
+        elif not self._delete_missing or allow_deletes:
             self._state.refused_among, self._state.deletes_wait = 0, None
 
-    def _needs_letter(self, record: KeyState) -> bool:
-        return not record.is_rejected or self._ledger.reject_again
+    def _needs_dead_letter(self, record: KeyState) -> bool:
+        return not record.is_rejected or self._store.resend_rejects
 
-    def _unknown(self, result: ReadResult) -> dict[str, str]:
+    def _unknown_parents(self, read: Read) -> dict[str, str]:
         """By parent: why the state of its records is unknown."""
-        since, now = self._state.failing_since, time.time()
-        lasting = {
-            parent: f"its list has failed for over {FAILURE_SECONDS // 60} minutes ({why})"
-            for parent, why in result.failed.items()
-            if now - since.get(parent, now) >= FAILURE_SECONDS
-        }
-        return result.ignored | lasting
+        reasons, now = dict(read.ignored), time.time()
+        for parent, cause in read.failed.items():
+            if now - self._state.failing_since.get(parent, now) >= FAILURE_SECONDS:
+                reasons[parent] = f"its list has failed for over {FAILURE_SECONDS // 60} minutes ({cause})"
+        return reasons
 
-    def _settle_unknown(self, result: ReadResult, allow_deletes: bool) -> Iterator[OutgoingBatch]:
-        unknown, failed = self._unknown(result), _with_unnamed({*result.failed})
-        self._state.closed_parents = sorted({*unknown, *failed.intersection(self._state.closed_parents)})
+    def _handle_unknown_parents(self, result: ReadResult, allow_deletes: bool) -> Iterator[OutgoingBatch]:
+        """Mark the records of ignored or long failing parents. With `allow_deletes`, delete those that may be gone."""
+        read, state = result.read, self._state
+        unknown = self._unknown_parents(read)
+        failed, ignored = _possible_parents(read.failed), _possible_parents(read.ignored)
+        state.closed_parents = sorted({*unknown, *failed.intersection(state.closed_parents)})
         if not (unknown or allow_deletes):
             return
-        # Should the producer stop among these messages, its next read must be a full one again.
+        # If the producer stops between these messages, its next read must be a full one again.
         if result.position is None:
-            result.position = self._state.position
-        self._state.position = None
-        ignored = _with_unnamed({*result.ignored})
-        for absent in self._ledger.missing(set()):
-            deleted: list[KeyState] = []
-            closed: list[tuple[KeyState, str]] = []
-            for each in absent:
-                is_ignored = each.parent in ignored or "" in result.ignored
-                why = unknown.get(each.parent) or unknown.get("")
-                if not each.parent and not why:
-                    why = next(iter(unknown.values()), None)
-                was_closed = each.is_rejected and each.content == ABSENT
-                if allow_deletes and each.parent not in failed and (is_ignored or was_closed):
-                    deleted.append(each)
-                elif why and self._needs_letter(each):
-                    closed.append((each, f"{why}, so the record's state is unknown; {self._hint}"))
-            yield self._differ.delete(deleted)
-            yield self._differ.withhold(closed)
+            result.position = state.position
+        state.position = None
+        for page in self._store.absent(set()):
+            to_delete, to_mark = [], []
+            for record in page:
+                reason = unknown.get(record.parent) or unknown.get(_NO_PARENT)
+                if record.parent == _NO_PARENT and not reason:
+                    reason = next(iter(unknown.values()), None)
+                is_ignored = record.parent in ignored or _NO_PARENT in read.ignored
+                was_marked = record.is_rejected and record.content == ABSENT
+                if allow_deletes and record.parent not in failed and (is_ignored or was_marked):
+                    to_delete.append(record)
+                elif reason and self._needs_dead_letter(record):
+                    to_mark.append((record, f"{reason}, so the record's state is unknown; {self._hint}"))
+            yield self._detector.delete(to_delete)
+            yield self._detector.mark_unknown(to_mark)
 
-    def _delete_missing(self, result: ReadResult, allowed: bool) -> Iterator[OutgoingBatch]:
-        if "" in result.ignored:
+    def _delete_absent(self, result: ReadResult, allow_deletes: bool) -> Iterator[OutgoingBatch]:
+        """Delete what a complete read lacks, unless a key was unreadable or the read looks broken."""
+        if _NO_PARENT in result.read.ignored:
             return
-        state, spared = self._state, _with_unnamed({*result.failed, *result.ignored})
-        live, missing = self._ledger.count_live(spared)
-        # The upserts of a refused read land, and must not make the same read look harmless the next time.
-        before = state.refused_among or live - self._differ.added
-        too_many = missing > 0 and (not result.rows or missing > limits.most_deletes(before))
-        # Rows that had no key while every record was listed are none of those records.
-        if missing and not allowed and result.unreadable_keys > state.keyless_rows:
-            log.warning(_DELETES_WAIT)
-            state.deletes_wait = _DELETES_WAIT
-            if not too_many:
-                why = "the record is absent, or is one of the rows whose key cannot be read, so its state is unknown"
-                for absent in self._ledger.missing(spared):
-                    yield self._differ.withhold(
-                        [(each, f"{why}; {self._hint}") for each in absent if self._needs_letter(each)]
-                    )
-            return
-        if too_many and not allowed:
-            state.refused_among = before
-            cause = f"would delete {missing:,} of {before:,} records" if result.rows else "came back empty"
-            refusal = f"the read {cause}, so nothing was deleted; if it is right, use --allow-deletes"
-            raise TooManyDeletes(f"{refusal}\n{result.failure()}".strip())
+        state, unread_parents = self._state, _possible_parents(result.read.failed | result.read.ignored)
+        live, absent = self._store.count_live(unread_parents)
+        # A refused read still sends its upserts. They must not make the same read look harmless the next time.
+        live_before = state.refused_among or live - self._detector.new_records
+        if absent and not allow_deletes:
+            too_many = not result.rows or absent > limits.most_deletes(live_before)
+            # A row that already had no key when every record was listed cannot be one of the absent records.
+            if result.unreadable_keys > state.keyless_rows:
+                log.warning(_DELETES_WAIT)
+                state.deletes_wait = _DELETES_WAIT
+                if not too_many:
+                    yield from self._mark_possibly_keyless(unread_parents)
+                return
+            if too_many:
+                state.refused_among = live_before
+                cause = f"would delete {absent:,} of {live_before:,} records" if result.rows else "came back empty"
+                refusal = f"the read {cause}, so nothing was deleted; if it is right, use --allow-deletes"
+                raise TooManyDeletes(f"{refusal}\n{result.failure()}".strip())
         state.refused_among, state.deletes_wait, state.keyless_rows = 0, None, result.unreadable_keys
-        for absent in self._ledger.missing(spared):
-            yield self._differ.delete(absent)
-        self._ledger.forget_unread_files()
+        for page in self._store.absent(unread_parents):
+            yield self._detector.delete(page)
+        self._store.forget_unread_files()
+
+    def _mark_possibly_keyless(self, unread_parents: set[str]) -> Iterator[OutgoingBatch]:
+        cause = "the record is absent, or is one of the rows whose key cannot be read"
+        reason = f"{cause}, so its state is unknown; {self._hint}"
+        for page in self._store.absent(unread_parents):
+            yield self._detector.mark_unknown([(record, reason) for record in page if self._needs_dead_letter(record)])
 
 
-def _with_unnamed(parents: set[str]) -> set[str]:
-    """A record whose parent is not known could belong to any of `parents`."""
-    return parents | {""} if parents else parents
+def _possible_parents(parents: Collection[str]) -> set[str]:
+    """`parents`, and if there are any, `_NO_PARENT` too, since such a record could belong to any of them."""
+    return {*parents, _NO_PARENT} if parents else set()

@@ -1,4 +1,4 @@
-"""The files of a producer's ledger and memo: their names, their locks, and their removal."""
+"""Names, locks and removes the local files of a producer's state store and parse cache."""
 
 import re
 import sqlite3
@@ -17,8 +17,8 @@ from graphfeed.util.hashing import fingerprint
 
 _FORMAT = 3
 _NAME = re.compile(r"(?P<topic>.+)\.(?P<cluster>[\w-]{11})@(?P<id>[\w-]{11})\.[\w-]{11}\.\d+\.lock")
-_LEDGER_SUFFIXES = (".sqlite", ".sqlite-wal", ".sqlite-shm")
-_MEMO_SUFFIXES = (".memo", ".memo-journal")
+_STATE_STORE_SUFFIXES = (".sqlite", ".sqlite-wal", ".sqlite-shm")
+_PARSE_CACHE_SUFFIXES = (".memo", ".memo-journal")
 
 
 class CacheError(GraphfeedError):
@@ -29,59 +29,61 @@ class CacheError(GraphfeedError):
         super().__init__(f"cannot write the producer's cache in {folders.ledgers()}: {cause}; {hint}")
 
 
-def is_damage(error: sqlite3.Error) -> bool:
-    """Whether the error is about a file's content, so that a new file fixes it."""
+def is_corruption(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class CacheFiles:
-    """Locks the first set of the topic's files that no other process holds, since a fenced copy may still have one."""
+    """Locks the first free set of files for the topic. A fenced instance may still be using another set."""
 
-    def __init__(self, cluster: Cluster, topic: topics.Topic, held: ExitStack) -> None:
+    def __init__(self, cluster: Cluster, topic: topics.Topic, resources: ExitStack) -> None:
         self._cluster, self._topic = cluster, topic
         with translating():
             described = cluster.admin.describe_cluster(request_timeout=TIMEOUT).result()
         self._cluster_tag = fingerprint(described.cluster_id or cluster.address)
-        # Once messages are cut from a topic's beginning, a ledger would tell of records that the topic lacks.
-        self._cut = sum(cluster.beginnings(topic.partitions).values())
-        self._stem = f"{topic.name}.{self._cluster_tag}@{fingerprint(topic.id)}.{fingerprint(_FORMAT, self._cut)}"
+        # The start offsets are part of the name, so that a topic whose first messages were deleted gets a new store.
+        self._start_offsets = sum(cluster.beginnings(topic.partitions).values())
+        self._stem = (
+            f"{topic.name}.{self._cluster_tag}@{fingerprint(topic.id)}.{fingerprint(_FORMAT, self._start_offsets)}"
+        )
         try:
             for slot in count():
                 self._lock = folders.ledgers() / f"{self._stem}.{slot}.lock"
                 with suppress(Timeout):
-                    held.enter_context(_locked(self._lock))
+                    resources.enter_context(_locked(self._lock))
                     break
         except OSError as error:
             raise CacheError(error.strerror) from None
-        self.ledger, self.memo = self._lock.with_suffix(".sqlite"), self._lock.with_suffix(".memo")
+        self.state_store = self._lock.with_suffix(".sqlite")
+        self.parse_cache = self._lock.with_suffix(".memo")
 
-    def discard_ledger(self) -> None:
-        _remove(self._lock, _LEDGER_SUFFIXES)
+    def remove_state_store(self) -> None:
+        _remove(self._lock, _STATE_STORE_SUFFIXES)
 
     def remove_obsolete(self) -> int:
-        """Remove the files of this cluster's topics that are gone, unless a process holds them.
+        """Remove the files of this cluster's deleted topics, unless a process has locked them.
 
-        Returns the highest stamp that they recorded for an earlier topic of this name.
+        Returns the highest sequence number that they recorded for an earlier topic of this name.
         """
         highest = 0
         for lock in self._obsolete():
             with suppress(OSError), _locked(lock):
-                if (named := _NAME.fullmatch(lock.name)) and named["topic"] == self._topic.name:
+                if (match := _NAME.fullmatch(lock.name)) and match["topic"] == self._topic.name:
                     highest = max(highest, _sequence_in(lock.with_suffix(".sqlite")))
-                _remove(lock, (*_LEDGER_SUFFIXES, *_MEMO_SUFFIXES, ".lock"))
+                _remove(lock, (*_STATE_STORE_SUFFIXES, *_PARSE_CACHE_SUFFIXES, ".lock"))
         return highest
 
     def _obsolete(self) -> list[Path]:
         folder, topic = folders.ledgers(), self._topic
-        # The names of format 2 do not say their cluster, so only those of this very topic can be recognised.
-        obsolete = list(folder.glob(f"{topic.name}.{fingerprint(2, topic.name, topic.id, self._cut)}.*.lock"))
+        # File names of format 2 do not include the cluster, so only those of the current topic can be recognised.
+        obsolete = list(folder.glob(f"{topic.name}.{fingerprint(2, topic.name, topic.id, self._start_offsets)}.*.lock"))
         others: defaultdict[str, list[tuple[Path, str]]] = defaultdict(list)
         for lock in folder.glob("*.lock"):
-            named = _NAME.fullmatch(lock.name)
-            if not named or named["cluster"] != self._cluster_tag:
+            match = _NAME.fullmatch(lock.name)
+            if not match or match["cluster"] != self._cluster_tag:
                 continue
-            if named["topic"] != topic.name:
-                others[named["topic"]].append((lock, named["id"]))
+            if match["topic"] != topic.name:
+                others[match["topic"]].append((lock, match["id"]))
             elif not lock.name.startswith(self._stem):
                 obsolete.append(lock)
         for name, locks in others.items():
@@ -101,9 +103,9 @@ def _remove(lock: Path, suffixes: tuple[str, ...]) -> None:
         lock.with_suffix(suffix).unlink(missing_ok=True)
 
 
-def _sequence_in(ledger: Path) -> int:
+def _sequence_in(state_store: Path) -> int:
     try:
-        with closing(sqlite3.connect(ledger)) as db:
+        with closing(sqlite3.connect(state_store)) as db:
             return int(db.execute("SELECT coalesce(max(stamp), 0) FROM synced").fetchone()[0])
     except sqlite3.Error:
         return 0

@@ -1,357 +1,355 @@
-"""Decides what to send: new, changed, deleted and newly rejected records, and an older version only if asked to."""
+"""Decides which rows to send, by comparing each with what the state store says was last sent for its key."""
 
 import logging
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from enum import Enum, auto
-from itertools import compress, count, repeat
-from typing import Any
+from typing import NamedTuple
 
 from graphfeed.avro.codec import Encoder
-from graphfeed.kafka.envelope import FORMAT, REJECT_SUFFIX, Envelope, Event, pack
-from graphfeed.producer.dead_letters import Rejects
-from graphfeed.producer.state_store import ABSENT, KeyState, Sent, StateStore, origin_of
+from graphfeed.kafka.envelope import FORMAT, REJECT_SUFFIX, Envelope, Event
+from graphfeed.producer.dead_letters import DeadLetters
+from graphfeed.producer.state_store import ABSENT, KeyState, StateStore
 from graphfeed.producer.transactional_writer import OutgoingBatch
-from graphfeed.records.batches import Batch
+from graphfeed.records.batches import Batch, file_of
 from graphfeed.records.keys import Version
-from graphfeed.records.newest import Newest, part
+from graphfeed.records.newest import NewestRows, part
 from graphfeed.records.rows import LOWEST, RowReader
 
 log = logging.getLogger(__name__)
 
-_NEW = KeyState("")
 _ABSENT_PLACE = "absent from a full read"
+_OUTCOMES = {Event.UPSERT: "sent", Event.DELETE: "deleted"}
 
 
-class Older(Enum):
-    """What to do with a record that the read has listed only at a lower version."""
+class OlderVersions(Enum):
+    """What to do with a record that the read has listed only at a lower version than was sent."""
 
     COUNT = auto()
-    """The read broke, so the higher version may be in what was not read."""
+    """The read failed, so the higher version may be in the part that was not read."""
     REJECT_IF_DELETED = auto()
-    """The source is a log, which still has the higher version."""
+    """The source is a log, which still has the higher version unless the record was deleted."""
     REJECT = auto()
     ACCEPT = auto()
 
 
-class ChangeDetector:
-    """Turns rows into a parcel, notes in the ledger what the parcel holds, and counts each row under one outcome.
+class _Rows(NamedTuple):
+    """A batch, with each row's key and content hash, and the state of those keys that were sent before."""
 
-    Two kinds of rows wait until the read ends. A key that the source repeats is *held*, since each earlier occurrence
-    would undo the last. A lower version, or a record under another parent, is *deferred*, since the read may still list
-    the record as it was sent.
+    batch: Batch
+    keys: list[str]
+    hashes: list[int]
+    states: dict[str, KeyState]
+
+
+class ChangeDetector:
+    """Turns rows into messages, records those in the state store, and counts each row under one outcome.
+
+    Two kinds of row are buffered until the read ends. A *repeated* row has a key that the source lists more than once:
+    only the last occurrence is sent, since an earlier one would undo it on every read. A *deferred* row has a lower
+    version or another parent than was sent: it waits, since the read may still list the record as it was sent.
     """
 
     def __init__(
-        self, reading: RowReader, encoder: Encoder, ledger: StateStore, rejects: Rejects, sequence: int, largest: int
+        self, reader: RowReader, encoder: Encoder, store: StateStore, dlq: DeadLetters, sequence: int, max_bytes: int
     ) -> None:
-        self.reading, self._encoder, self._ledger, self._rejects = reading, encoder, ledger, rejects
-        self._largest = largest
-        self._held: Newest | None = None
-        self._deferred: Newest | None = None
+        self._reader, self._encoder, self._store, self._dead_letters = reader, encoder, store, dlq
+        self._max_bytes = max_bytes
+        self._repeated: NewestRows | None = None
+        self._deferred: NewestRows | None = None
         self._warned_of_repeats = False
         self.sequence = sequence
-        """The highest stamp given to a message."""
+        """The highest sequence number that a message has been given."""
         self.counts: Counter[str] = Counter()
-        self.begin()
+        self.begin_read()
 
-    def begin(self) -> None:
-        """Start a read, and drop what a broken one held back."""
-        self._ledger.read, self._ledger.began = max(time.time_ns(), self._ledger.read + 1), self.sequence
-        self._rejects.begin()
-        self.added = self.unreadable = 0
-        for waiting in filter(None, (self._held, self._deferred)):
-            waiting.close()
-        self._held = self._deferred = None
-
-    @property
-    def holding(self) -> bool:
-        return self._held is not None
+    def begin_read(self) -> None:
+        """Start a read, and drop the rows that a failed one left in the buffers."""
+        self._store.begin_read(self.sequence)
+        self._dead_letters.begin_read()
+        self.new_records = self.unreadable_keys = 0
+        for buffer in (self._repeated, self._deferred):
+            if buffer:
+                buffer.close()
+        self._repeated = self._deferred = None
 
     @property
-    def deferring(self) -> bool:
+    def has_repeated(self) -> bool:
+        return self._repeated is not None
+
+    @property
+    def has_deferred(self) -> bool:
         return self._deferred is not None
 
     def diff(self, batch: Batch) -> OutgoingBatch:
-        parcel, sequence = OutgoingBatch(rows=len(batch.rows)), self._next_sequence()
+        """The messages and dead letters for the rows of `batch` that have changed and need not be buffered."""
+        outgoing = OutgoingBatch(rows=len(batch.rows))
         if not batch.rows:
-            return parcel
-        keys, contents, unreadable, unusable = self.reading.identity(batch)
-        self.unreadable += len(unreadable)
-        keyless = unreadable | unusable
-        for index, reason in keyless.items():
-            place, why = f"{batch.origin}{batch.marks[index]}", batch.broken.get(index, reason)
-            if not self._rejects.keyless(parcel, index, batch.rows[index], place, why, sequence):
-                self.counts["unchanged"] += 1
-        usable = [index for index in range(len(keys)) if index not in keyless] if keyless else range(len(keys))
-        last = {keys[index]: contents[index] for index in usable} if keyless else dict(zip(keys, contents, strict=True))
-        unchanged, known = self._ledger.meet(last, batch.parent, origin_of(f"{batch.origin}0"))
-        repeated = {key for key, each in known.items() if each.repeated}
-        chosen: Iterable[int] = usable
-        if len(last) < len(usable):
-            repeated.update(keys[index] for index in usable if contents[index] != last[keys[index]])
-            chosen = {keys[index]: index for index in usable}.values()
-        held = [index for index in usable if keys[index] in repeated] if repeated else []
-        if held:
-            self._held = self._held or Newest(self.reading)
-            self._held.add(part(batch, held))
-        if skipped := unchanged | repeated:
-            chosen = [index for index in chosen if keys[index] not in skipped]
-        self._send(parcel, batch, list(chosen), keys, contents, known)
-        exact_copies = len(usable) - len(held) - (len(last) - len(repeated))
-        self.counts.update(read=len(keys), unchanged=len(unchanged) - len(unchanged & repeated), repeated=exact_copies)
-        return parcel
+            return outgoing
+        keys, hashes, unreadable, unusable = self._reader.identity(batch)
+        self.unreadable_keys += len(unreadable)
+        keyed: Sequence[int] = range(len(keys))
+        if keyless := unreadable | unusable:
+            self._reject_keyless(outgoing, batch, keyless)
+            keyed = [index for index in keyed if index not in keyless]
 
-    def release(self, doubtful: Callable[[str], bool] = lambda _: False) -> Iterator[OutgoingBatch]:
-        """The last occurrence of each key that was held back.
+        last_hashes = {keys[index]: hashes[index] for index in keyed}
+        unchanged, states = self._store.mark_listed(last_hashes, batch.parent, batch.file)
+        repeated = {key for key, state in states.items() if state.repeated}
+        last_rows = keyed
+        if len(last_hashes) < len(keyed):
+            repeated.update(keys[index] for index in keyed if hashes[index] != last_hashes[keys[index]])
+            last_rows = list({keys[index]: index for index in keyed}.values())
+        buffered = [index for index in keyed if keys[index] in repeated] if repeated else []
+        if buffered:
+            self._repeated = self._repeated or NewestRows(self._reader)
+            self._repeated.add(part(batch, buffered))
 
-        After a broken read it may lie in what was not read, so from a `doubtful` origin only a higher version goes.
+        skipped = unchanged | repeated
+        changed = [index for index in last_rows if keys[index] not in skipped]
+        self._send(outgoing, _Rows(batch, keys, hashes, states), changed)
+        exact_copies = len(keyed) - len(buffered) - (len(last_hashes) - len(repeated))
+        self.counts.update(read=len(keys), unchanged=len(skipped) - len(repeated), repeated=exact_copies)
+        return outgoing
+
+    def flush_repeated(self, trusted_files: set[str] | None = None) -> Iterator[OutgoingBatch]:
+        """Send the last occurrence of each repeated key.
+
+        After a failed read, that may be in a file that was not read. So a row from outside `trusted_files` is sent
+        only if its version is higher. None trusts every row.
         """
-        held, self._held = self._held, None
-        if held is None:
-            return
-        with closing(held):
-            older, repeated = held.dropped()
-            self.counts.update(older=older, repeated=repeated)
-            if repeated:
-                self._warn_of_repeats()
-            for batch in held.batches():
-                parcel, keys, contents = OutgoingBatch(), self.reading.keys(batch.rows)[0], self.reading.hashes(batch)
-                known = self._ledger.find(keys)
-                same = [self._is_same(known.get(key, _NEW), contents[at], batch) for at, key in enumerate(keys)]
-                self._ledger.confirm(list(compress(keys, same)))
-                self.counts["unchanged"] += sum(same)
-                chosen = [index for index in range(len(keys)) if not same[index]]
-                self._send(
-                    parcel, batch, chosen, keys, contents, known, repeated=True, only_newer=doubtful(batch.origin)
-                )
-                yield parcel
+        buffer, self._repeated = self._repeated, None
+        if buffer and buffer.dropped()["repeated"]:
+            self._warn_of_repeats()
+        for rows in self._drain(buffer):
+            unchanged, changed = [], []
+            for index, key in enumerate(rows.keys):
+                if key in rows.states and self._is_unchanged(rows.states[key], rows.hashes[index], rows.batch.parent):
+                    unchanged.append(key)
+                else:
+                    changed.append(index)
+            self._store.confirm(unchanged)
+            self.counts["unchanged"] += len(unchanged)
+            only_newer = trusted_files is not None and rows.batch.file not in trusted_files
+            yield self._send(OutgoingBatch(), rows, changed, repeated=True, only_newer=only_newer)
 
     def count_unconfirmed(self) -> int:
-        """How many deferred records the read has not also listed as they were sent."""
-        batches = self._deferred.batches() if self._deferred else ()
-        found = (self._ledger.find(self.reading.keys(batch.rows)[0]) for batch in batches)
-        return sum(not each.confirmed for known in found for each in known.values())
+        """How many of the deferred records the read has not also listed as they were sent."""
+        count = 0
+        if self._deferred:
+            for batch in self._deferred.batches():
+                count += sum(not state.confirmed for state in self._look_up(batch).states.values())
+        return count
 
     def confirm(self, batch: Batch) -> int:
-        """Look for the higher versions of deferred records in rows that the read skipped. Returns how many it found."""
+        """Search rows that the read skipped for the higher versions of deferred records. Returns how many it found."""
         if not (batch.rows and self._deferred):
             return 0
-        keys = self.reading.identity(batch).keys
-        wanted = self._deferred.among(keys)
-        if not wanted:
+        keys = self._reader.identity(batch).keys
+        states = self._store.find(self._deferred.keys_among(keys))
+        if not states:
             return 0
-        indexes = [index for index, key in enumerate(keys) if key in wanted]
-        known, found = self._ledger.find(list(wanted)), set()
-        for index, version in zip(indexes, self.reading.typed(part(batch, indexes)).versions, strict=True):
-            last = known[keys[index]]
-            if not last.confirmed and not _is_below(version, last.highest_version):
-                found.add(last.key)
-        self._ledger.confirm(list(found))
-        return len(found)
+        indexes = [index for index, key in enumerate(keys) if key in states]
+        confirmed = set()
+        for index, version in zip(indexes, self._reader.typed(part(batch, indexes)).versions, strict=True):
+            state = states[keys[index]]
+            if not state.confirmed and not _is_below(version, state.highest_version):
+                confirmed.add(state.key)
+        self._store.confirm(list(confirmed))
+        return len(confirmed)
 
-    def resolve(self, older: Older) -> Iterator[OutgoingBatch]:
-        """Decide on the deferred rows. Call it after `release`."""
-        deferred, self._deferred = self._deferred, None
-        if deferred is None:
-            return
-        with closing(deferred):
-            lower, repeated = deferred.dropped()
-            self.counts.update(older=lower, repeated=repeated)
-            for batch in deferred.batches():
-                parcel, keys, contents = OutgoingBatch(), self.reading.keys(batch.rows)[0], self.reading.hashes(batch)
-                known, chosen = self._ledger.find(keys), []
-                for index, key in enumerate(keys):
-                    last = known[key]
-                    stands = last.live if older is Older.REJECT_IF_DELETED else last.confirmed
-                    if stands or older is Older.COUNT:
-                        self.counts["unchanged" if last.content == contents[index] else "older"] += 1
-                    else:
-                        chosen.append(index)
-                self._send(parcel, batch, chosen, keys, contents, known, older=older)
-                yield parcel
+    def resolve_deferred(self, older: OlderVersions) -> Iterator[OutgoingBatch]:
+        """Send, reject or only count the deferred rows. Call it after `flush_repeated`, which can defer more."""
+        buffer, self._deferred = self._deferred, None
+        for rows in self._drain(buffer):
+            changed = []
+            for index, key in enumerate(rows.keys):
+                state = rows.states[key]
+                still_in_source = state.live if older is OlderVersions.REJECT_IF_DELETED else state.confirmed
+                if still_in_source or older is OlderVersions.COUNT:
+                    self.counts["unchanged" if state.content == rows.hashes[index] else "older"] += 1
+                else:
+                    changed.append(index)
+            yield self._send(OutgoingBatch(), rows, changed, older=older)
 
-    def resend(self, batch: Batch, rejected_at: int) -> OutgoingBatch:
-        """Send a record that was rejected, unless a later message has its key."""
-        parcel, keys = OutgoingBatch(), self.reading.keys(batch.rows)[0]
-        known = self._ledger.find(keys)
-        if all(max(each.sequence, each.rejected) <= rejected_at for each in known.values()):
-            batch.parent = known.get(keys[0], _NEW).parent
-            self.counts["read"] += 1
-            self._send(parcel, batch, [0], keys, self.reading.hashes(batch), known, older=Older.REJECT)
-        return parcel
+    def resend(self, batch: Batch, rejected_sequence: int) -> OutgoingBatch:
+        """Send the one row of `batch`, which comes from a dead letter, unless a later message has its key."""
+        rows = self._look_up(batch)
+        if state := rows.states.get(rows.keys[0]):
+            if state.last_sequence > rejected_sequence:
+                return OutgoingBatch()
+            batch.parent = state.parent
+        self.counts["read"] += 1
+        return self._send(OutgoingBatch(), rows, [0], older=OlderVersions.REJECT)
 
-    def delete(self, missing: list[KeyState]) -> OutgoingBatch:
-        parcel = OutgoingBatch()
-        if not missing:
-            return parcel
-        sequence = self.sequence = self._next_sequence()
-        for each in missing:
-            envelope = Envelope(
-                FORMAT, Event.DELETE, sequence, ABSENT, each.version, _ABSENT_PLACE, False, each.restarted
-            )
-            parcel.messages.append((each.key, None, pack(envelope)))
-            if each.is_rejected:
-                self._rejects.close(parcel, each.key)
-        live = sum(each.live for each in missing)
-        self.counts.update(deleted=live, absent=live)
-        self._ledger.note_good([(each.key, ABSENT, each.version) for each in missing], Sent(sequence, live=False))
-        return parcel
+    def delete(self, absent: list[KeyState]) -> OutgoingBatch:
+        """The tombstones for records that a full read did not list."""
+        outgoing = OutgoingBatch()
+        if absent:
+            self.sequence = self._next_sequence()
+        for state in absent:
+            envelope = Envelope(FORMAT, Event.DELETE, self.sequence, ABSENT, state.version, _ABSENT_PLACE)
+            envelope.restarted = state.restarted
+            outgoing.messages.append((state.key, None, envelope))
+            if state.is_rejected:
+                self._dead_letters.close(outgoing, state.key)
+            if state.live:
+                self.counts.update(deleted=1, absent=1)
+        self._store.record(outgoing.messages)
+        return outgoing
 
-    def withhold(self, missing: list[tuple[KeyState, str]]) -> OutgoingBatch:
-        """Withdraw the grants of records that the read has not listed, each with the reason for its dead letter."""
-        parcel = OutgoingBatch()
-        if not missing:
-            return parcel
-        sequence = self.sequence = self._next_sequence()
-        for each, reason in missing:
-            self._rejects.unknown(parcel, each.key, _ABSENT_PLACE, reason, sequence)
-            marker = sequence, ABSENT, each.version, _ABSENT_PLACE, each.repeated, each.restarted, each.parent
-            self._mark_rejected(parcel, each.key, Envelope(FORMAT, Event.REJECT, *marker))
-        self.counts["unknown"] += len(missing)
-        return parcel
+    def mark_unknown(self, absent: list[tuple[KeyState, str]]) -> OutgoingBatch:
+        """Reject unlisted records that may still exist, which revokes their grants. Each comes with the reason."""
+        outgoing = OutgoingBatch()
+        if absent:
+            self.sequence = self._next_sequence()
+        for state, reason in absent:
+            self._dead_letters.open_unknown(outgoing, state.key, _ABSENT_PLACE, reason, self.sequence)
+            marker = Envelope(FORMAT, Event.REJECT, self.sequence, ABSENT, state.version, _ABSENT_PLACE)
+            marker.repeated, marker.restarted, marker.parent = state.repeated, state.restarted, state.parent
+            outgoing.messages.append((state.key + REJECT_SUFFIX, None, marker))
+        self.counts["unknown"] += len(absent)
+        self._store.record(outgoing.messages)
+        return outgoing
 
     def _next_sequence(self) -> int:
         return max(self.sequence + 1, time.time_ns() // 1000)
 
-    def _is_same(self, last: KeyState, content: int, batch: Batch) -> bool:
-        if self._ledger.reject_again and last.is_rejected:
+    def _look_up(self, batch: Batch) -> _Rows:
+        keys, hashes, _, _ = self._reader.identity(batch)
+        return _Rows(batch, keys, hashes, self._store.find(keys))
+
+    def _drain(self, buffer: NewestRows | None) -> Iterator[_Rows]:
+        if buffer:
+            with closing(buffer):
+                self.counts.update(buffer.dropped())
+                yield from map(self._look_up, buffer.batches())
+
+    def _is_unchanged(self, state: KeyState, content: int, parent: str) -> bool:
+        if self._store.resend_rejects and state.is_rejected:
             return False
-        return last.content == content and last.parent == batch.parent
+        return state.content == content and state.parent == parent
+
+    def _reject_keyless(self, outgoing: OutgoingBatch, batch: Batch, reasons: dict[int, str]) -> None:
+        sequence = self._next_sequence()
+        for index, reason in reasons.items():
+            if not self._dead_letters.open_keyless(outgoing, batch, index, batch.broken.get(index, reason), sequence):
+                self.counts["unchanged"] += 1
 
     def _send(
         self,
-        parcel: OutgoingBatch,
-        batch: Batch,
-        chosen: list[int],
-        keys: list[str],
-        contents: list[int],
-        known: dict[str, KeyState],
+        outgoing: OutgoingBatch,
+        rows: _Rows,
+        indexes: list[int],
         repeated: bool = False,
         only_newer: bool = False,
-        older: Older | None = None,
-    ) -> None:
-        """Without `older`, rows that cannot be decided yet are deferred."""
-        if not chosen:
-            return
-        sequence = self.sequence = self._next_sequence()
-        if batch.fill or chosen != list(range(len(keys))):
-            batch, keys, contents = part(batch, chosen), [keys[at] for at in chosen], [contents[at] for at in chosen]
-        columns, versions, deleted, reasons = self.reading.typed(batch)
-        values: list[Any] = self._encoder.encode(columns)
-        parcel.size += sum(sizes := list(map(len, values)))
-        if max(sizes) > self._largest:
-            over = {at: size for at, size in enumerate(sizes) if size > self._largest and at not in deleted}
-            reasons |= {
-                at: f"the record takes {n:,} bytes, over the limit of {self._largest:,}" for at, n in over.items()
-            }
-        origin, parent = batch.origin, batch.parent
-        places = [f"{origin}{mark}" for mark in batch.marks]
-        # Most rows are good records of new keys. Only the others are looked at one by one, and taken out of `plain`.
-        plain, others, deferred = [True] * len(keys), defaultdict(list), []
-        special = {*deleted, *reasons, *compress(count(), map(known.__contains__, keys) if known else ())}
-        if LOWEST in versions:
-            special.update(at for at, version in enumerate(versions) if version == LOWEST)
-        for at in sorted(special):
-            plain[at] = False
-            key, version, place, again, restarted = keys[at], versions[at], places[at], repeated, 0
-            live = at not in deleted
-            if (last := known.get(key)) is not None:
-                version, restarted = last.version if version is None else version, last.restarted
-                if older is None:
-                    moved = last.parent != parent and last.content == contents[at] and not repeated
-                    if moved or _is_older(version, last, place):
-                        deferred.append(at)
+        older: OlderVersions | None = None,
+    ) -> OutgoingBatch:
+        """Add a message for each of the rows at `indexes`. Without `older`, a row that has to wait is deferred."""
+        if not indexes:
+            return outgoing
+        self.sequence = self._next_sequence()
+        values, envelopes, reasons = self._encode(rows, indexes, repeated)
+        outgoing.size += sum(map(len, values))
+        deferred = []
+        for index, value, envelope in zip(indexes, values, envelopes, strict=True):
+            key = rows.keys[index]
+            state = rows.states.get(key)
+            if state is not None:
+                if envelope.version is None:
+                    envelope.version = state.version
+                envelope.restarted = state.restarted
+                if older is None and _must_defer(envelope, state):
+                    deferred.append(index)
+                    continue
+                if only_newer and envelope.version == state.version:
+                    self.counts["repeated"] += 1
+                    continue
+                if older is None and state.listed_twice and not repeated:
+                    self._recount_replaced_row(envelope, state)
+                if older and _is_below(envelope.version, state.version):
+                    if not self._accept_older(outgoing, envelope, state, older):
                         continue
-                    if only_newer and version == last.version:
-                        self.counts["repeated"] += 1
-                        continue
-                    if last.again and not repeated:
-                        self._count_repeat(
-                            last, version, "rejected" if at in reasons else "sent" if live else "deleted"
-                        )
-                elif _is_below(version, last.version):
-                    if not (live or last.live or last.is_rejected):
-                        self.counts["older"] += 1
-                        continue
-                    if older is not Older.ACCEPT:
-                        self._reject_older(parcel, last, version, contents[at], place, parent)
-                        continue
-                    restarted = sequence
-                again = repeated or last.repeated or last.again
-            if version == LOWEST:
-                version = None
-            if at in reasons:
-                row = None if at in batch.broken else batch.rows[at]
-                self._rejects.keyed(parcel, chosen[at], key, row, place, reasons[at], sequence)
-                envelope = Envelope(
-                    FORMAT, Event.REJECT, sequence, contents[at], version, place, again, restarted, parent
-                )
-                self._mark_rejected(parcel, key, envelope)
-                continue
-            others[live, again, restarted].append((key, values[at] if live else None, contents[at], version, place))
-            self.added += live and (last is None or not last.live)
-            if last is not None and last.is_rejected:
-                self._rejects.close(parcel, key)
+                    envelope.restarted = self.sequence
+                envelope.repeated = repeated or state.repeated or state.listed_twice
+            if envelope.version == LOWEST:
+                envelope.version = None
+            if index in reasons:
+                self._dead_letters.open_keyed(outgoing, rows.batch, index, key, reasons[index], self.sequence)
+                outgoing.messages.append((key + REJECT_SUFFIX, None, envelope))
+            else:
+                self._add_accepted(outgoing, key, value, envelope, state)
         if deferred:
-            self._deferred = self._deferred or Newest(self.reading)
-            self._deferred.add(part(batch, deferred))
-        good: list[Sequence[Any]] = [keys, values, contents, versions, places]
-        if special:
-            good = [list(compress(column, plain)) for column in good]
-        self.added += len(keys) - len(special)
-        file = origin_of(f"{origin}0")
-        self._add(parcel, good, Sent(sequence, True, repeated, parent, 0, file))
-        for (live, again, restarted), rows in others.items():
-            self._add(parcel, list(zip(*rows, strict=True)), Sent(sequence, live, again, parent, restarted, file))
+            self._deferred = self._deferred or NewestRows(self._reader)
+            self._deferred.add(part(rows.batch, deferred))
+        self._store.record(outgoing.messages, rows.batch.file)
+        return outgoing
 
-    def _add(self, parcel: OutgoingBatch, good: list[Sequence[Any]], sent: Sent) -> None:
-        """Upserts or deletes of distinct keys."""
-        keys, values, contents, versions, places = good
-        event = int(Event.UPSERT if sent.live else Event.DELETE)
-        head: list[Iterable[Any]] = [repeat(FORMAT), repeat(event), repeat(sent.sequence)]
-        tail: list[Iterable[Any]] = [repeat(sent.repeated), repeat(sent.restarted), repeat(sent.parent)]
-        envelopes = map(Envelope, *head, contents, versions, places, *tail)
-        parcel.messages += zip(keys, values, map(pack, envelopes), strict=True)
-        self._ledger.note_good(zip(keys, contents, versions, strict=True), sent)
-        self.counts["sent" if sent.live else "deleted"] += len(keys)
+    def _encode(
+        self, rows: _Rows, indexes: list[int], repeated: bool
+    ) -> tuple[list[bytes], list[Envelope], dict[int, str]]:
+        """The Avro value and the envelope of each row at `indexes`, and by index, why some rows are rejected."""
+        batch = part(rows.batch, indexes)
+        columns, versions, deleted, reasons = self._reader.typed(batch)
+        values = self._encoder.encode(columns)
+        for number, value in enumerate(values):
+            if len(value) > self._max_bytes and number not in deleted:
+                reasons[number] = f"the record takes {len(value):,} bytes, over the limit of {self._max_bytes:,}"
+        upsert, sequence, origin, parent = Event.UPSERT, self.sequence, batch.origin, batch.parent
+        envelopes = [
+            Envelope(FORMAT, upsert, sequence, rows.hashes[index], version, f"{origin}{mark}", repeated, 0, parent)
+            for index, version, mark in zip(indexes, versions, batch.marks, strict=True)
+        ]
+        for number in deleted:
+            envelopes[number].event = Event.DELETE
+        for number in reasons:
+            envelopes[number].event = Event.REJECT
+        return values, envelopes, {indexes[number]: reason for number, reason in reasons.items()}
 
-    def _mark_rejected(self, parcel: OutgoingBatch, key: str, envelope: Envelope) -> None:
-        parcel.messages.append((key + REJECT_SUFFIX, None, pack(envelope)))
-        self._ledger.note_rejected(key, envelope)
-
-    def _reject_older(
-        self, parcel: OutgoingBatch, last: KeyState, version: Version, content: int, place: str, parent: str
+    def _add_accepted(
+        self, outgoing: OutgoingBatch, key: str, value: bytes, envelope: Envelope, state: KeyState | None
     ) -> None:
-        """The marker has the higher version, so that the graph takes it.
+        is_upsert = envelope.event is Event.UPSERT
+        outgoing.messages.append((key, value if is_upsert else None, envelope))
+        self.counts[_OUTCOMES[envelope.event]] += 1
+        if is_upsert and (state is None or not state.live):
+            self.new_records += 1
+        if state is not None and state.is_rejected:
+            self._dead_letters.close(outgoing, key)
 
-        Its content is made from the row's hash but equals no hash, so every read weighs the row again.
-        """
-        content = ABSENT - 1 - content // 2
-        if last.content == content and last.parent == parent and not self._ledger.reject_again:
+    def _accept_older(self, outgoing: OutgoingBatch, envelope: Envelope, state: KeyState, older: OlderVersions) -> bool:
+        """Whether to send a row although its version is lower. If not, the row is counted or rejected here."""
+        if envelope.event is Event.DELETE and not state.live and not state.is_rejected:
             self.counts["older"] += 1
-            return
-        self._rejects.older(parcel, last.key, place, version, last.version, self.sequence)
-        marker = self.sequence, content, last.highest_version, place, last.repeated, last.restarted, parent
-        self._mark_rejected(parcel, last.key, Envelope(FORMAT, Event.REJECT, *marker))
+            return False
+        if older is OlderVersions.ACCEPT:
+            return True
+        # This value is derived from the row's hash but equals no hash. So every read examines the row again, and can
+        # still tell that it has already been rejected.
+        envelope.content = ABSENT - 1 - envelope.content // 2
+        if state.content == envelope.content and state.parent == envelope.parent and not self._store.resend_rejects:
+            self.counts["older"] += 1
+            return False
+        self._dead_letters.open_older(outgoing, state.key, envelope, state.version)
+        # The marker carries the higher version, since the consumer would ignore a lower one.
+        envelope.event, envelope.version, envelope.repeated = Event.REJECT, state.highest_version, state.repeated
+        outgoing.messages.append((state.key + REJECT_SUFFIX, None, envelope))
+        return False
 
-    def _count_repeat(self, last: KeyState, version: Version, outcome: str) -> None:
-        """A row replaces one that an earlier batch of this read had, so that one's outcome is corrected."""
-        if not last.confirmed:
+    def _recount_replaced_row(self, envelope: Envelope, state: KeyState) -> None:
+        """A row replaces one from an earlier batch of this read, so move that one to "older" or "repeated"."""
+        if not state.confirmed:
             return
-        lost = "older" if _is_below(last.version, version) else "repeated"
-        if lost == "repeated":
+        outcome = "older" if _is_below(state.version, envelope.version) else "repeated"
+        if outcome == "repeated":
             self._warn_of_repeats()
-        if (
-            last.sequence > self._ledger.began
-            and not last.is_rejected
-            and outcome == ("sent" if last.live else "deleted")
-        ):
-            self.counts.update({outcome: -1, lost: 1})
-        elif max(last.sequence, last.rejected) <= self._ledger.began and self.counts["unchanged"]:
-            self.counts.update({"unchanged": -1, lost: 1})
+        last_event = Event.UPSERT if state.live else Event.DELETE
+        if state.sequence > self._store.sequence_before_read and not state.is_rejected and envelope.event is last_event:
+            self.counts.update({_OUTCOMES[last_event]: -1, outcome: 1})
+        elif state.last_sequence <= self._store.sequence_before_read and self.counts["unchanged"]:
+            self.counts.update({"unchanged": -1, outcome: 1})
 
     def _warn_of_repeats(self) -> None:
         if not self._warned_of_repeats:
@@ -359,7 +357,7 @@ class ChangeDetector:
             log.warning(
                 "the source lists the same key (%s) more than once, and the last one wins; if these are different "
                 "records, `key` needs another field",
-                ", ".join(self.reading.key_fields),
+                ", ".join(self._reader.key_fields),
             )
 
 
@@ -367,9 +365,10 @@ def _is_below(version: Version, other: Version) -> bool:
     return version is not None and other is not None and version < other
 
 
-def _is_older(version: Version, last: KeyState, place: str) -> bool:
-    """Below a rejected version, a row is a mend at once only if it has taken the reject's place in the source."""
-    if _is_below(version, last.version):
+def _must_defer(envelope: Envelope, state: KeyState) -> bool:
+    only_moved = envelope.parent != state.parent and envelope.content == state.content and not envelope.repeated
+    if only_moved or _is_below(envelope.version, state.version):
         return True
-    below_reject = last.is_rejected and _is_below(version, last.rejected_version)
-    return below_reject and (last.again or last.rejected_in != origin_of(place))
+    # A row below a rejected version is a correction only if it has replaced the rejected row, in the same file.
+    below_reject = state.is_rejected and _is_below(envelope.version, state.rejected_version)
+    return below_reject and (state.listed_twice or state.rejected_file != file_of(envelope.place))

@@ -1,4 +1,4 @@
-"""A producer's dead letters: opening each once, closing the mended, and finding those that an edit has mended."""
+"""Opens and closes one producer's dead letters, and finds those that can be redriven."""
 
 import logging
 from collections.abc import Iterator
@@ -8,128 +8,122 @@ from graphfeed.dlq.flood import FloodGauge
 from graphfeed.dlq.letters import DeadLetter, letter_id, read_letters
 from graphfeed.errors import Flood
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.producer.state_store import origin_of
+from graphfeed.kafka.envelope import Envelope
 from graphfeed.producer.transactional_writer import OutgoingBatch
-from graphfeed.records.batches import Row
+from graphfeed.records.batches import Batch, Row, file_of
 from graphfeed.records.keys import Version
 from graphfeed.records.rows import RowReader
 from graphfeed.util.hashing import fingerprint
 
 log = logging.getLogger(__name__)
 
-_LOGGED = 5
+_LOGGED_PER_READ = 5
 
 
-class Rejects:
-    def __init__(self, cluster: Cluster, producer: str, reading: RowReader, has_children: bool = False) -> None:
-        """`has_children` says that a row is broken when one of its child requests has failed."""
-        self._has_children = has_children
-        self._cluster, self._producer, self._reading = cluster, producer, reading
+class DeadLetters:
+    def __init__(self, cluster: Cluster, producer: str, reader: RowReader, has_child_requests: bool = False) -> None:
+        self._cluster, self._producer, self._reader = cluster, producer, reader
+        self._has_child_requests = has_child_requests
         self._gauge = FloodGauge()
-        self._fresh: dict[int, DeadLetter] = {}
-        self._listed: set[str] = set()
-        self._logged = 0
-        self.count = 0
+        self._bad_rows: dict[int, DeadLetter] = {}
+        """By row index: the rejects since the last call of `flood` that may point to a wrong definition."""
+        self.opened = 0
+        self.begin_read()
 
-    def begin(self) -> None:
-        """Start a read."""
-        self._listed.clear()
+    def begin_read(self) -> None:
+        self._listed_keyless: set[str] = set()
         self._logged = 0
 
-    def keyed(
-        self, parcel: OutgoingBatch, index: int, key: str, row: Row | None, place: str, reason: str, sequence: int
+    def open_keyed(
+        self, outgoing: OutgoingBatch, batch: Batch, index: int, key: str, reason: str, sequence: int
     ) -> None:
-        if row is None and self._has_children:
-            self.unknown(parcel, key, place, reason, sequence)
-        else:
-            self._fresh[index] = self._open(parcel, self._id("key", key), key, row, place, reason, sequence)
+        row = None if index in batch.broken else batch.rows[index]
+        place = f"{batch.origin}{batch.marks[index]}"
+        dead_letter = self._open(outgoing, self._id("key", key), key, row, place, reason, sequence)
+        if row is not None or not self._has_child_requests:
+            self._bad_rows[index] = dead_letter
 
-    def keyless(self, parcel: OutgoingBatch, index: int, row: Row, place: str, reason: str, sequence: int) -> bool:
-        """Without a key, a record is known by its content. A row of which nothing was read is known by its place.
-
-        Returns whether its letter is new.
-        """
-        name = self._id("content", fingerprint(row if any(row) else place))
-        self._listed.add(name)
-        if name in self._keyless:
+    def open_keyless(self, outgoing: OutgoingBatch, batch: Batch, index: int, reason: str, sequence: int) -> bool:
+        """Returns whether the dead letter is new. Its id comes from the row's content, or its place if it has none."""
+        row, place = batch.rows[index], f"{batch.origin}{batch.marks[index]}"
+        id = self._id("content", fingerprint(row if any(row) else place))
+        self._listed_keyless.add(id)
+        if id in self._keyless_places:
             return False
-        self._keyless[name] = place
-        self._fresh[index] = self._open(parcel, name, None, row, place, reason, sequence)
+        self._keyless_places[id] = place
+        self._bad_rows[index] = self._open(outgoing, id, None, row, place, reason, sequence)
         return True
 
-    def unknown(self, parcel: OutgoingBatch, key: str, place: str, reason: str, sequence: int) -> None:
-        """A letter that only a later read can settle. It is no sign of a flood, which would leave other grants open."""
-        self._open(parcel, self._id("key", key), key, None, place, reason, sequence)
+    def open_unknown(self, outgoing: OutgoingBatch, key: str, place: str, reason: str, sequence: int) -> DeadLetter:
+        """Only a later read can close this one. It counts toward no flood, as stopping would leave grants in place."""
+        return self._open(outgoing, self._id("key", key), key, None, place, reason, sequence)
 
-    def older(
-        self, parcel: OutgoingBatch, key: str, place: str, listed: Version, loaded: Version, sequence: int
-    ) -> None:
-        """Versions are record values, so only the letter has them, and not the log."""
+    def open_older(self, outgoing: OutgoingBatch, key: str, listed: Envelope, sent_version: Version) -> None:
         hint = f"if the source is right, run `graphfeed produce {self._producer} --once --accept-older`"
-        self.unknown(parcel, key, place, f"the source has only a lower version than was loaded; {hint}", sequence)
-        lower, higher = map(self._reading.show_version, (listed, loaded))
-        if letter := parcel.letters[self._id("key", key)]:
-            letter.reason = f"the source has only version {lower}, but version {higher} was loaded; {hint}"
+        reason = f"the source has only a lower version than was loaded; {hint}"
+        dead_letter = self.open_unknown(outgoing, key, listed.place, reason, listed.sequence)
+        # Versions are record values, which must not reach the log. So they are added once the reason has been logged.
+        lower, higher = self._reader.show_version(listed.version), self._reader.show_version(sent_version)
+        dead_letter.reason = f"the source has only version {lower}, but version {higher} was loaded; {hint}"
 
-    def close(self, parcel: OutgoingBatch, key: str) -> None:
-        parcel.letters[self._id("key", key)] = None
+    def close(self, outgoing: OutgoingBatch, key: str) -> None:
+        outgoing.dead_letters[self._id("key", key)] = None
 
     def close_unlisted(self, files: set[str] | None) -> OutgoingBatch:
-        """Close the keyless letters that the read did not find in `files`, which it read whole. None stands for all."""
-        parcel = OutgoingBatch()
+        """Close the dead letters of keyless rows that are gone from `files`. None stands for the whole source."""
+        outgoing = OutgoingBatch()
         if files is not None and not files:
-            return parcel
-        for name, place in list(self._keyless.items()):
-            if name not in self._listed and (files is None or origin_of(place) in files):
-                parcel.letters[name] = None
-                del self._keyless[name]
-        return parcel
+            return outgoing
+        for id, place in list(self._keyless_places.items()):
+            if id not in self._listed_keyless and (files is None or file_of(place) in files):
+                outgoing.dead_letters[id] = None
+                del self._keyless_places[id]
+        return outgoing
 
     def has_keyless(self) -> bool:
-        return bool(self._keyless)
+        return bool(self._keyless_places)
 
-    def flood(self, records: int) -> Flood | None:
-        """Count a batch of `records` with the rejects made since the last call."""
-        fresh, self._fresh = self._fresh, {}
-        if not (self._gauge.trips(records, fresh) and fresh):
+    def flood(self, rows_read: int) -> Flood | None:
+        """Count a batch and the rejects since the last call. Returns the error to raise if there are too many."""
+        bad_rows, self._bad_rows = self._bad_rows, {}
+        if not (self._gauge.trips(rows_read, bad_rows) and bad_rows):
             return None
-        last = fresh[max(fresh)]
-        cure = f"mend {self._cluster.project.producers[self._producer].where}, or the source"
-        return Flood(f"stopped, since most records are rejected, such as {last.place}: {last.reason}; {cure}")
+        last = bad_rows[max(bad_rows)]
+        hint = f"fix {self._cluster.project.producers[self._producer].where}, or the source"
+        return Flood(f"stopped, since most records are rejected, such as {last.place}: {last.reason}; {hint}")
 
-    def letters(self) -> dict[str, DeadLetter]:
+    def read_open(self) -> dict[str, DeadLetter]:
         return read_letters(self._cluster, self._id(""))
 
-    def mended(self) -> Iterator[tuple[str, DeadLetter, Row]]:
-        """The open letters whose records today's definition accepts."""
-        for name, letter in self.letters().items():
-            row = self._reading.restore(letter.values)
-            if row is not None and not self._reading.typer.columns([row])[1] and not self._reading.keys([row])[2]:
-                yield name, letter, row
+    def redrivable(self) -> Iterator[tuple[str, DeadLetter, Row]]:
+        """The id, dead letter and row of each rejected record that the current definition accepts."""
+        for id, dead_letter in self.read_open().items():
+            row = self._reader.from_dead_letter(dead_letter.values)
+            if row is not None and self._reader.accepts(row):
+                yield id, dead_letter, row
 
     @cached_property
-    def _keyless(self) -> dict[str, str]:
-        return {name: letter.place for name, letter in read_letters(self._cluster, self._id("content")).items()}
+    def _keyless_places(self) -> dict[str, str]:
+        return {id: each.place for id, each in read_letters(self._cluster, self._id("content")).items()}
 
     def _id(self, *parts: str) -> str:
         return letter_id("producer", self._producer, *parts)
 
     def _open(
-        self, parcel: OutgoingBatch, name: str, key: str | None, row: Row | None, place: str, why: str, sequence: int
+        self, outgoing: OutgoingBatch, id: str, key: str | None, row: Row | None, place: str, reason: str, sequence: int
     ) -> DeadLetter:
-        producer, values = self._producer, None if row is None else self._reading.keep(row)
-        parcel.letters[name] = letter = DeadLetter(
+        outgoing.dead_letters[id] = dead_letter = DeadLetter(
             side="producer",
-            name=producer,
-            producer=producer,
+            name=self._producer,
+            producer=self._producer,
             key=key,
             place=place,
-            reason=why,
+            reason=reason,
             sequence=sequence,
-            values=values,
+            values=None if row is None else self._reader.to_dead_letter(row),
         )
-        self.count += 1
+        self.opened += 1
         self._logged += 1
-        if self._logged <= _LOGGED:
-            log.warning("rejected %s: %s", place, why)
-        return letter
+        if self._logged <= _LOGGED_PER_READ:
+            log.warning("rejected %s: %s", place, reason)
+        return dead_letter

@@ -1,4 +1,4 @@
-"""Runs one producer: polls until told to stop, and waits out Kafka's outages."""
+"""Runs one producer: polls its source until asked to stop, and starts a new session after a Kafka outage."""
 
 import logging
 import sqlite3
@@ -13,7 +13,7 @@ from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.state import read_state
 from graphfeed.producer.cache_files import CacheError
-from graphfeed.producer.dead_letters import Rejects
+from graphfeed.producer.dead_letters import DeadLetters
 from graphfeed.producer.session import PollOptions, Session
 from graphfeed.records.batches import Source
 from graphfeed.records.rows import RowReader
@@ -40,22 +40,22 @@ class ProducerLoop:
         self._project, self._name, self._stop, self._tally = project, name, stop, tally
         self._once, self._options = once, options or PollOptions()
         self._producer = project.producer(name)
-        self._copy = uuid.uuid4().hex
+        self._instance = uuid.uuid4().hex
         self._started = False
 
     def run(self) -> None:
         with closing(open_source(self._project, self._name, self._producer, self._stop)) as source, suppress(Stopped):
             cluster = Cluster(self._project)
-            retry_through_outages(lambda: self._hold(cluster, source), self._stop)
+            retry_through_outages(lambda: self._run_session(cluster, source), self._stop)
 
     def redrive(self) -> None:
-        """Takes over from a running copy only if there is something to send, which means that copy is outdated."""
+        """Fences a running instance only if there is something to send, which means that it has an old definition."""
         cluster = Cluster(self._project)
         topics.ensure(cluster, [self._name])
-        rejects = Rejects(cluster, self._name, RowReader(self._producer))
-        if any(rejects.mended()):
+        dead_letters = DeadLetters(cluster, self._name, RowReader(self._producer))
+        if any(dead_letters.redrivable()):
             retry_through_outages(lambda: self._redrive(cluster), self._stop)
-        if unsent := sum(letter.values is None for letter in rejects.letters().values()):
+        if unsent := sum(each.values is None for each in dead_letters.read_open().values()):
             log.warning(
                 "producer %s: a redrive cannot send %s of the dead letters, which need another read of the source; "
                 "`graphfeed dlq list` gives the fix for each, such as --accept-older for a lower version",
@@ -69,17 +69,17 @@ class ProducerLoop:
             session.redrive()
 
     def _session(self, cluster: Cluster) -> Session:
-        return Session(cluster, self._name, self._producer, self._copy, self._tally, self._stop)
+        return Session(cluster, self._name, self._producer, self._instance, self._tally, self._stop)
 
-    def _hold(self, cluster: Cluster, source: Source) -> None:
+    def _run_session(self, cluster: Cluster, source: Source) -> None:
         if self._started:
-            self._yield_to_newer(cluster)
+            self._raise_if_superseded(cluster)
         try:
             with self._session(cluster) as session:
                 session.open()
-                session.outbox.drain()
+                session.writer.flush()
                 self._started = True
-                self._poll_on(session, source)
+                self._poll_until_stopped(session, source)
         except CacheError as error:
             if self._once:
                 raise
@@ -87,27 +87,27 @@ class ProducerLoop:
         except Fenced:
             if not self._started:
                 raise
-            # Kafka gives the same answer when a transaction has timed out. A newer copy soon stores its name.
+            # Kafka also reports a timed-out transaction as fencing. A newer instance would soon store its id.
             time.sleep(_TAKEOVER_SECONDS)
-            self._yield_to_newer(cluster)
+            self._raise_if_superseded(cluster)
             raise Outage("a Kafka transaction timed out") from None
         finally:
             self._tally.ready = False
 
-    def _yield_to_newer(self, cluster: Cluster) -> None:
+    def _raise_if_superseded(self, cluster: Cluster) -> None:
         topics.ensure(cluster, [self._name])
-        # Waiting for the topic's very end could mean waiting for a transaction that only this producer can end.
+        # The wait is limited, because the open transaction may be one that only this producer can end.
         cluster.await_commits((topics.state_topic(self._project.name), 0))
         stored = read_state(cluster, stable=True).producers.get(self._name)
-        if stored and stored.copy != self._copy:
+        if stored and stored.copy != self._instance:
             raise Fenced("fenced: a newer copy of this producer has started, so this one stops")
 
-    def _poll_on(self, session: Session, source: Source) -> None:
+    def _poll_until_stopped(self, session: Session, source: Source) -> None:
         while not self._stop.is_set():
-            due = time.monotonic() + self._producer.every
+            next_poll_at = time.monotonic() + self._producer.every
             try:
                 failure = session.poll(source, self._options)
-                # A parent can fail for good, and must not keep --allow-deletes in force.
+                # The flags apply once. A parent that fails forever must not keep --allow-deletes in force.
                 self._options = PollOptions()
                 if failure:
                     raise failure
@@ -122,12 +122,13 @@ class ProducerLoop:
                 log.error("%s", error)
             except Exception as error:
                 if not isinstance(error, Outage | Fenced | sqlite3.Error):
-                    # Only our own errors' texts are sure to hold no record value.
-                    own = isinstance(error, GraphfeedError)
-                    session.report(error if own else f"the producer failed with {type(error).__name__}; see its log")
+                    # Only graphfeed's own error messages are sure to hold no record value.
+                    is_safe = isinstance(error, GraphfeedError)
+                    summary = f"the producer failed with {type(error).__name__}; see its log"
+                    session.report(error if is_safe else summary)
                 raise
             if self._once:
                 break
-            while (left := due - time.monotonic()) > 0 and not self._stop.wait(min(left, 0.5)):
+            while (left := next_poll_at - time.monotonic()) > 0 and not self._stop.wait(min(left, 0.5)):
                 session.check()
         session.finish()

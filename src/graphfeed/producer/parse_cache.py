@@ -1,17 +1,18 @@
-"""Remembers the key and content hash that a record's bytes gave, so that a dump read again is mostly not parsed.
+"""Remembers the key and content hash that a record's bytes gave, so that an unchanged record is not parsed again.
 
-It says nothing of what was sent, so it needs no agreement with Kafka, and to lose it costs only time. A dump tends to
-keep its order. So records are stored in blocks as they were read, and a few of each block's hashes point to it.
+The cache does not know what was sent, so it need not agree with Kafka, and losing it only costs time. A dump tends to
+keep its order, so records are stored in blocks as they were read, and only a sample of each block's hashes is indexed.
+PARSE_CACHE_FIGURE
 """
 
 import logging
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
-from itertools import chain, count, repeat
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ import msgspec
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from graphfeed.errors import SourceError
-from graphfeed.records.batches import Batch, Identity, Parse
+from graphfeed.records.batches import Batch, Identity, Parse, Read
 from graphfeed.records.rows import RowReader
 
 log = logging.getLogger(__name__)
@@ -31,52 +32,58 @@ _TABLES = """
 CREATE TABLE IF NOT EXISTS blocks (id INTEGER PRIMARY KEY, data);
 CREATE TABLE IF NOT EXISTS pointers (hash INTEGER PRIMARY KEY, block);
 """
-_POINTED = "SELECT json_group_array(block) FROM pointers WHERE hash IN (SELECT value FROM json_each(?))"
-_POINT = "REPLACE INTO pointers SELECT value, ?1 FROM json_each(?2)"
+_FIND_BLOCKS = "SELECT json_group_array(block) FROM pointers WHERE hash IN (SELECT value FROM json_each(?))"
+_ADD_POINTERS = "REPLACE INTO pointers SELECT value, ?1 FROM json_each(?2)"
 _decode = msgspec.msgpack.Decoder(tuple[list[int], list[str], list[int]]).decode
 
 
-def _pointers(hashes: list[int], records: list[bytes]) -> str:
-    """About one for so many bytes, whatever the size of records. A record is one in every read, or in none."""
-    sizes = map(len, records)
-    return str([each >> 1 for each, size in zip(hashes, sizes, strict=True) if each % _POINTER_BYTES < size])
+def cached_batches(read: Read, file: Path, reader: RowReader) -> Iterator[Batch]:
+    """The batches of `read`, with the cache in `file` offered to its source."""
+    with closing(ParseCache(file, reader)) as cache:
+        read.recall = cache.batch
+        yield from read.batches
 
 
 class ParseCache:
-    """For one read, and for the thread that reads."""
+    """Serves one read, in the thread that reads the source."""
 
-    def __init__(self, file: Path, reading: RowReader) -> None:
-        self._file, self._reading = file, reading
+    def __init__(self, file: Path, reader: RowReader) -> None:
+        self._file, self._reader = file, reader
         self._db: sqlite3.Connection | None = None
-        self._loaded: dict[int, tuple[list[int], list[str], list[int]]] = {}
-        self._held = self._newest = self._written = 0
+        self._blocks_before = self._last_block = self._blocks_written = 0
         self._failed = False
 
     def batch(self, records: list[bytes], context: bytes, origin: str, parse: Parse) -> Batch | None:
-        """A batch in which only new `records` are parsed so far. `context` is all else that their rows depend on."""
-        hashes = list(map(xxh3_64_intdigest, records, repeat(xxh3_64_intdigest(self._seed + context))))
-        pointers = _pointers(hashes, records)
-        keys, contents = self._recall(hashes, pointers)
+        """A batch in which only the new `records` are parsed. `context` is whatever else their rows depend on."""
+        seed = xxh3_64_intdigest(self._seed + context)
+        hashes = [xxh3_64_intdigest(record, seed) for record in records]
+        # One pointer for about every _POINTER_BYTES of input. The same records are picked in every read.
+        sample = [each >> 1 for each, data in zip(hashes, records, strict=True) if each % _POINTER_BYTES < len(data)]
+        keys, contents = self._look_up(hashes, sample)
+        identity = Identity(keys, contents, {}, {})
         new = [index for index, key in enumerate(keys) if key is None]
-        if (batch := parse(new) if new else Batch(origin=origin)) is None:
+        batch = parse(new) if new else Batch(origin=origin)
+        if batch is None:
             return None
-        identity = self._reading.identity(batch) if new else Identity([], [], {}, {})
-        if len(new) < len(records):
-            for index, key, content in zip(new, identity.keys, identity.contents, strict=True):
+        if new:
+            parsed = self._reader.identity(batch)
+            for index, key, content in zip(new, parsed.keys, parsed.contents, strict=True):
                 keys[index], contents[index] = key, content
-            unreadable, unusable = ({new[at]: why for at, why in faults.items()} for faults in identity[2:])
-            identity, batch = Identity(keys, contents, unreadable, unusable), _with_gaps(len(keys), new, batch, parse)
+            identity.unreadable.update({new[number]: reason for number, reason in parsed.unreadable.items()})
+            identity.unusable.update({new[number]: reason for number, reason in parsed.unusable.items()})
+        if len(new) < len(records):
+            batch = _partly_parsed(len(records), new, batch, parse)
         batch.identity = identity
-        for index in (*identity.unreadable, *identity.unusable):
-            hashes[index] = -1  # Its dead letter needs its row.
-        self._learn(msgspec.msgpack.encode((hashes, identity.keys, identity.contents)), pointers)
+        for index in identity.unreadable | identity.unusable:
+            hashes[index] = -1  # A keyless record must be parsed every time, because its dead letter needs the row.
+        self._store(msgspec.msgpack.encode((hashes, keys, contents)), sample)
         return batch
 
     def close(self) -> None:
-        """Keep as many blocks as the largest read has had."""
-        with self._guarded():
+        """Drop the oldest blocks, and keep as many as the largest read has needed."""
+        with self._dropping_on_error():
             if self._db and not self._failed:
-                last_dropped = self._newest - max(self._held, self._written)
+                last_dropped = self._last_block - max(self._blocks_before, self._blocks_written)
                 self._db.execute("DELETE FROM blocks WHERE id <= ?", (last_dropped,))
                 self._db.execute("DELETE FROM pointers WHERE block <= ?", (last_dropped,))
                 self._db.commit()
@@ -85,12 +92,14 @@ class ParseCache:
 
     @cached_property
     def _seed(self) -> bytes:
-        """Other code may make other rows of the same bytes."""
-        code = b"".join(file.read_bytes() for file in _code_files())
-        return xxh3_64_digest(code + version("graphfeed").encode(), self._reading.seed)
+        """Covers the code that turns bytes into keys and hashes, so that an upgrade invalidates the cache."""
+        package = Path(__file__).parents[1]
+        files = [file for folder in ("formats", "records", "producer") for file in (package / folder).rglob("*.py")]
+        code = b"".join(file.read_bytes() for file in sorted(files))
+        return xxh3_64_digest(code + version("graphfeed").encode(), self._reader.seed)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _dropping_on_error(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
@@ -103,23 +112,27 @@ class ParseCache:
         if self._db is None:
             self._db = sqlite3.connect(self._file, check_same_thread=False)
             self._db.executescript(_TABLES)
-            self._held, self._newest = self._db.execute("SELECT count(*), coalesce(max(id), 0) FROM blocks").fetchone()
+            self._blocks_before, self._last_block = self._db.execute(
+                "SELECT count(*), coalesce(max(id), 0) FROM blocks"
+            ).fetchone()
         return self._db
 
-    def _recall(self, hashes: list[int], pointers: str) -> tuple[list[Any], list[Any]]:
-        """The key and content hash of each record, or None."""
-        loaded = {}
-        with self._guarded():
-            if not self._failed and (db := self._open()) and self._held:
-                votes = Counter(msgspec.json.decode(db.execute(_POINTED, (pointers,)).fetchone()[0]))
+    def _look_up(self, hashes: list[int], sample: list[int]) -> tuple[list[Any], list[Any]]:
+        """Each record's key and content hash, or None, from the blocks that most of the sample points to."""
+        # Entry 0 stands for a record that is not in the cache.
+        numbers: dict[int, int] = {}
+        keys: list[Any] = [None]
+        contents: list[Any] = [None]
+        with self._dropping_on_error():
+            if not self._failed and (db := self._open()) and self._blocks_before:
+                votes = Counter(msgspec.json.decode(db.execute(_FIND_BLOCKS, (str(sample),)).fetchone()[0]))
                 for block, _ in votes.most_common(_BLOCKS_AT_ONCE):
-                    loaded[block] = self._loaded.get(block) or self._load(db, block)
-        self._loaded = loaded
-        if not loaded:
-            return [None] * len(hashes), [None] * len(hashes)
-        known, keys, contents = ([None, *chain.from_iterable(column)] for column in zip(*loaded.values(), strict=True))
-        places = list(map(dict(zip(known, count())).get, hashes, repeat(0)))
-        return [keys[at] for at in places], [contents[at] for at in places]
+                    block_hashes, block_keys, block_contents = self._load(db, block)
+                    numbers.update(zip(block_hashes, count(len(keys))))
+                    keys += block_keys
+                    contents += block_contents
+        found = [numbers.get(each, 0) for each in hashes]
+        return [keys[number] for number in found], [contents[number] for number in found]
 
     def _load(self, db: sqlite3.Connection, block: int) -> tuple[list[int], list[str], list[int]]:
         (data,) = db.execute("SELECT data FROM blocks WHERE id = ?", (block,)).fetchone() or (None,)
@@ -127,15 +140,16 @@ class ParseCache:
             raise sqlite3.DatabaseError("a block is damaged")
         return _decode(data[_CHECK_BYTES:])
 
-    def _learn(self, block: bytes, pointers: str) -> None:
-        with self._guarded():
+    def _store(self, block: bytes, sample: list[int]) -> None:
+        with self._dropping_on_error():
             if self._db and not self._failed:
-                self._newest, self._written = self._newest + 1, self._written + 1
-                self._db.execute("INSERT INTO blocks VALUES (?, ?)", (self._newest, xxh3_64_digest(block) + block))
-                self._db.execute(_POINT, (self._newest, pointers))
+                self._last_block, self._blocks_written = self._last_block + 1, self._blocks_written + 1
+                self._db.execute("INSERT INTO blocks VALUES (?, ?)", (self._last_block, xxh3_64_digest(block) + block))
+                self._db.execute(_ADD_POINTERS, (self._last_block, str(sample)))
 
 
-def _with_gaps(size: int, new: list[int], parsed: Batch, parse: Parse) -> Batch:
+def _partly_parsed(size: int, new: list[int], parsed: Batch, parse: Parse) -> Batch:
+    """A batch with the `parsed` rows at the indexes `new`. Its `fill` parses the others on demand."""
     rows, marks = list[Any]([None] * size), list[int | str]([0] * size)
 
     def put(indexes: list[int], some: Batch | None) -> None:
@@ -150,9 +164,3 @@ def _with_gaps(size: int, new: list[int], parsed: Batch, parse: Parse) -> Batch:
 
     put(new, parsed)
     return Batch(rows, parsed.origin, marks, fill=fill)
-
-
-def _code_files() -> list[Path]:
-    """The code that decides which key and hash a record's bytes give."""
-    package = Path(__file__).parents[1]
-    return sorted(file for folder in ("formats", "records", "producer") for file in (package / folder).rglob("*.py"))

@@ -1,4 +1,7 @@
-"""Reads a source in a thread of its own, one batch ahead of the producer."""
+"""Reads a source in a separate thread, one batch ahead of the producer.
+
+The thread lets the producer stop, or notice that it was fenced, while a source blocks. READ_AHEAD_FIGURE
+"""
 
 import logging
 import math
@@ -18,30 +21,27 @@ _SILENCE_SECONDS = 120
 _STOP_SECONDS = 3
 
 
-def read_ahead(batches: Iterator[Batch], stop: Event, waiting: Callable[[], None]) -> Generator[Batch, None, None]:
-    """Fetch each batch while the one before it is sent. Calls `waiting` now and then while the source is silent.
-
-    A source that hangs cannot keep the process alive: soon after `stop` is set, its thread is left behind.
-    """
-    wanted: SimpleQueue[bool] = SimpleQueue()
+def read_ahead(batches: Iterator[Batch], stop: Event, check: Callable[[], None]) -> Generator[Batch, None, None]:
+    """Fetch each batch while the previous one is sent. `check` is called regularly while the source blocks."""
+    requests: SimpleQueue[bool] = SimpleQueue()
     results: SimpleQueue[Batch | BaseException | None] = SimpleQueue()
 
     def fetch() -> None:
         try:
-            while wanted.get():
+            while requests.get():
                 results.put(next(batches, None))
             if isinstance(batches, Generator):
                 batches.close()
         except BaseException as error:
             results.put(error)
 
-    def take() -> Batch | BaseException | None:
+    def next_result() -> Batch | BaseException | None:
         running_at = time.monotonic()
         warn_at = running_at + _SILENCE_SECONDS
         while time.monotonic() - running_at < _STOP_SECONDS:
             with suppress(Empty):
                 return results.get(timeout=_WAKE_SECONDS)
-            waiting()
+            check()
             if time.monotonic() > warn_at:
                 log.warning("the source has given no record for %s s; still waiting for it", _SILENCE_SECONDS)
                 warn_at = math.inf
@@ -52,12 +52,13 @@ def read_ahead(batches: Iterator[Batch], stop: Event, waiting: Callable[[], None
     thread = Thread(target=fetch, name="source", daemon=True)
     thread.start()
     try:
-        wanted.put(True)
-        while isinstance(result := take(), Batch):
-            wanted.put(True)
+        requests.put(True)
+        while isinstance(result := next_result(), Batch):
+            requests.put(True)
             yield result
         if result is not None:
             raise result
     finally:
-        wanted.put(False)
+        requests.put(False)
+        # A blocked source cannot be interrupted. Its daemon thread then ends when the source returns.
         thread.join(_WAKE_SECONDS)

@@ -1,4 +1,4 @@
-"""Keeps the writer schemas of a producer's topic in the state topic, also after that topic was lost."""
+"""Stores the writer schemas of a producer's topic in the state topic, and restores them if that topic is lost."""
 
 from collections.abc import Iterable
 
@@ -18,13 +18,13 @@ _TOPIC_ID = "graphfeed.topic"
 
 
 class TopicSchemas:
-    """Making one raises ProjectError if the topic's messages would break under the producer's definition."""
+    """The constructor raises ProjectError if the producer's definition cannot read the topic's existing messages."""
 
     def __init__(self, cluster: Cluster, name: str, producer: Producer, topic: Topic, state: State) -> None:
         self._definition, self._topic = cluster.project.producers[name], topic
         self._has_version = bool(producer.version)
         self.schema = schema_of(cluster.project.name, name, producer)
-        # The schemas of a deleted topic with the same name bind nothing.
+        # The schemas of a deleted topic with the same name no longer apply.
         stored = {
             prefix: schema
             for (topic_name, prefix), schema in state.schemas.items()
@@ -35,27 +35,27 @@ class TopicSchemas:
         self._stored = {prefix: msgspec.json.encode(schema) for prefix, schema in stored.items()}
         self._unsent = {self.prefix: msgspec.json.encode(self.schema | {_TOPIC_ID: topic.id})}
 
-    def restore(self, ledger: StateStore) -> OutgoingBatch:
-        """The schemas that the state topic has lost. Where the ledger has no copy, today's is the only one known."""
-        copies = ledger.schemas()
+    def restore(self, store: StateStore) -> OutgoingBatch:
+        """The schemas that the state topic has lost. Without copies in `store`, only the current one is known."""
+        copies = store.schemas()
         lost = {prefix: schema for prefix, schema in copies.items() if prefix not in self._stored}
         self._check(map(msgspec.json.decode, lost.values()))
-        if not self._stored and ledger.has_live():
+        if not self._stored and store.has_live():
             lost = self._unsent | lost
         known = self._stored | lost
         if known != copies:
-            ledger.note_schemas(known)
-            ledger.commit()
+            store.record_schemas(known)
+            store.commit()
         if self.prefix in known and not self._has_version:
-            # The stored one may name a version field, whose values still order the records.
+            # Keep the stored schema: it may name a version field, whose values still order the records.
             self._unsent = {}
         return OutgoingBatch(schemas=self._by_key(lost))
 
-    def attach(self, parcel: OutgoingBatch, ledger: StateStore) -> None:
-        """Today's schema is stored with its first record, so one under which all was rejected binds no later one."""
-        if self._unsent and any(value is not None for _, value, _ in parcel.messages):
-            ledger.note_schemas(self._unsent)
-            parcel.schemas, self._unsent = self._by_key(self._unsent), {}
+    def attach(self, outgoing: OutgoingBatch, store: StateStore) -> None:
+        """Store the schema with its first record. One that only ever rejected rows must not restrict later edits."""
+        if self._unsent and any(value is not None for _, value, _ in outgoing.messages):
+            store.record_schemas(self._unsent)
+            outgoing.schemas, self._unsent = self._by_key(self._unsent), {}
 
     def _check(self, stored: Iterable[Schema]) -> None:
         with self._definition.locating():

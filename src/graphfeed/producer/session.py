@@ -1,9 +1,9 @@
-"""One producer's hold on its topic, from fencing the earlier copy until Kafka fails or the producer stops."""
+"""A producer's session with Kafka. It lasts from fencing the previous instance until Kafka fails or the job stops."""
 
 import sqlite3
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -11,22 +11,22 @@ from graphfeed import limits
 from graphfeed.avro.codec import Encoder
 from graphfeed.config.producer import Producer
 from graphfeed.errors import Outage, SourceError
-from graphfeed.formats import registry
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.state import ProducerState, read_state
-from graphfeed.producer.absences import Absences, ReadResult
-from graphfeed.producer.cache_files import CacheError, CacheFiles, is_damage
-from graphfeed.producer.change_detector import ChangeDetector, Older
-from graphfeed.producer.dead_letters import Rejects
-from graphfeed.producer.parse_cache import ParseCache
+from graphfeed.producer.absences import AbsentRecords, ReadResult
+from graphfeed.producer.cache_files import CacheError, CacheFiles, is_corruption
+from graphfeed.producer.change_detector import ChangeDetector, OlderVersions
+from graphfeed.producer.dead_letters import DeadLetters
+from graphfeed.producer.parse_cache import cached_batches
 from graphfeed.producer.read_ahead import read_ahead
 from graphfeed.producer.schemas import TopicSchemas
-from graphfeed.producer.stalls import StallCheck
-from graphfeed.producer.state_store import StateStore, origin_of
+from graphfeed.producer.state_store import StateStore
 from graphfeed.producer.transactional_writer import OutgoingBatch, TransactionalWriter
+from graphfeed.producer.truncation import TruncationCheck
 from graphfeed.records.batches import Batch, Position, Read, Source
 from graphfeed.records.rows import RowReader
+from graphfeed.sources.registry import source_traits
 from graphfeed.util.hashing import fingerprint
 from graphfeed.util.tally import OUTCOMES, Tally
 
@@ -36,7 +36,7 @@ _ENVELOPE_BYTES = 16 * 1024
 
 
 class PollOptions(NamedTuple):
-    """What the operator has asked of the next poll. Each of them makes it a full read."""
+    """The operator's flags for the next poll. Each of them makes it a full read."""
 
     full: bool = False
     allow_deletes: bool = False
@@ -44,304 +44,294 @@ class PollOptions(NamedTuple):
 
 
 class Session:
-    """Making one fences the earlier copy. Use it as a context manager, and `open` it before anything else."""
+    """Creating a session fences the previous instance. Use it as a context manager, and call `open` first."""
 
     def __init__(
-        self, cluster: Cluster, name: str, producer: Producer, copy: str, tally: Tally, stop: threading.Event
+        self, cluster: Cluster, name: str, producer: Producer, instance: str, tally: Tally, stop: threading.Event
     ) -> None:
-        project = cluster.project
         self._cluster, self._name, self._producer, self._tally, self._stop = cluster, name, producer, tally, stop
+        self._traits = source_traits(producer)
         self._topic = topic = topics.ensure(cluster, [name])[name]
-        own_topics = [topics.state_topic(project.name), topics.letters_topic(project.name)]
-        own_ids = topics.ids(cluster, own_topics)
-        self._topic_ids = dict(zip([topic.name, *own_topics], [topic.id, *own_ids], strict=True))
-        self._topics_checked = time.monotonic()
-        # A definition that is refused must not fence the copy that is running.
-        before = read_state(cluster, stable=True)
-        self._schemas = TopicSchemas(cluster, name, producer, topic, before)
-
-        with ExitStack() as held:
-            self.outbox = held.enter_context(closing(TransactionalWriter(cluster, name, topic.partitions)))
-            self._state = state = read_state(cluster, earlier=before).producers.get(name, ProducerState())
-            self._held = held.pop_all()
-        definition = _fingerprint(project.producers[name].data, producer)
-        self._edited = state.definition not in ("", definition)
-        self._sequence_is_known = state.topic_id == topic.id and state.sequence > 0
-        if not state.topic_id or state.own_topic_ids[1:] not in ([], own_ids[1:]):
-            state.letters_lost = True
-        if state.topic_id != topic.id:
-            state.position, state.whole, state.refused_among, state.deletes_wait = None, False, 0, None
-        if self._edited or state.own_topic_ids not in ([], own_ids) or (state.format == 1 and state.error):
-            state.position = None
-        state.copy, state.definition, state.topic_id, state.own_topic_ids = copy, definition, topic.id, own_ids
+        internal = [topics.state_topic(cluster.project.name), topics.letters_topic(cluster.project.name)]
+        internal_ids = topics.ids(cluster, internal)
+        self._topic_ids = dict(zip([topic.name, *internal], [topic.id, *internal_ids], strict=True))
+        self._topics_checked_at = time.monotonic()
         self._files: CacheFiles | None = None
+        self._last_read = Read(iter(()))
+
+        # The schemas are checked first, so that a refused definition does not fence the running instance.
+        before_fencing = read_state(cluster, stable=True)
+        self._schemas = TopicSchemas(cluster, name, producer, topic, before_fencing)
+        with ExitStack() as resources:
+            self.writer = resources.enter_context(closing(TransactionalWriter(cluster, name, topic.partitions)))
+            self._state = read_state(cluster, earlier=before_fencing).producers.get(name, ProducerState())
+            self._resources = resources.pop_all()
+        self._take_over_state(instance, internal_ids)
+
+    def _take_over_state(self, instance: str, internal_ids: list[str]) -> None:
+        """Reset the parts of the stored state that an edited definition or a recreated topic has made invalid."""
+        state, topic_id = self._state, self._topic.id
+        # The poll interval does not change what is read, and neither do the values of credential variables.
+        settings = self._cluster.project.producers[self._name].data
+        settings = {key: value for key, value in settings.items() if key != "every"}
+        definition = fingerprint(settings, self._traits.address, self._producer.options)
+        self._definition_changed = state.definition not in ("", definition)
+        self._stored_sequence = state.sequence if state.topic_id == topic_id and state.sequence > 0 else None
+        if not state.topic_id or state.own_topic_ids[1:] not in ([], internal_ids[1:]):
+            state.letters_lost = True
+        if state.topic_id != topic_id:
+            state.position, state.whole, state.refused_among, state.deletes_wait = None, False, 0, None
+        # Format 1 recorded waiting deletes only as an error, so a full read has to find out whether they still wait.
+        failed_in_format_1 = state.format == 1 and state.error
+        if self._definition_changed or state.own_topic_ids not in ([], internal_ids) or failed_in_format_1:
+            state.position = None
+        state.copy, state.definition, state.topic_id, state.own_topic_ids = instance, definition, topic_id, internal_ids
 
     def __enter__(self) -> "Session":
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        """Turns an error of the local files into Outage if a new ledger fixes it, and else into CacheError."""
-        with self._held:
-            if isinstance(error, sqlite3.Error) and is_damage(error) and self._files:
-                self._files.discard_ledger()
-                raise Outage(f"the cache {self._files.ledger} is damaged, so it is rebuilt from the topic") from None
+        """A corrupt state store raises Outage, so that the next session rebuilds it. A full disk raises CacheError."""
+        with self._resources:
+            if isinstance(error, sqlite3.Error) and is_corruption(error) and self._files:
+                self._files.remove_state_store()
+                path = self._files.state_store
+                raise Outage(f"the cache {path} is damaged, so it is rebuilt from the topic") from None
             if isinstance(error, sqlite3.OperationalError | CacheError):
                 failure = error if isinstance(error, CacheError) else CacheError(error)
                 self.report(failure)
                 raise failure from None
 
     def open(self) -> None:
-        """Bring the ledger up to date, and store again what a lost state topic held."""
-        state, producer = self._state, self._producer
-        self.outbox.send(OutgoingBatch(), state)
-        self._files = CacheFiles(self._cluster, self._topic, self._held)
-        earlier_sequence = self._files.remove_obsolete()
-        # In the other formats, a line that is cut short does not parse.
-        can_stall = bool(producer.file or producer.http) and registry.name_of(producer) in ("csv", "yaml")
-        self._ledger = self._held.enter_context(closing(StateStore(self._files.ledger, tracks_files=can_stall)))
-        sequence = self._ledger.catch_up(
-            self._cluster, self._topic, state.sequence if self._sequence_is_known else None
-        )
-        self._saved, self._read = (sequence, time.monotonic()), Read(iter(()))
-        state.sequence = max(state.sequence, sequence, earlier_sequence)
-        state.letters_lost = state.letters_lost and not self._ledger.is_empty()
-        if lost_schemas := self._schemas.restore(self._ledger):
-            self.outbox.send(lost_schemas, state)
+        """Bring the state store up to date with the topic, and restore the schemas that the state topic has lost."""
+        state, traits = self._state, self._traits
+        self.writer.send(OutgoingBatch(), state)
+        self._files = CacheFiles(self._cluster, self._topic, self._resources)
+        sequence_of_deleted_topic = self._files.remove_obsolete()
+        store = self._store = StateStore(self._files.state_store, tracks_files=traits.may_be_truncated)
+        self._resources.callback(store.close)
+        self._saved_sequence = store.catch_up(self._cluster, self._topic, self._stored_sequence)
+        self._saved_at = time.monotonic()
+        state.sequence = max(state.sequence, self._saved_sequence, sequence_of_deleted_topic)
+        state.letters_lost = state.letters_lost and not store.is_empty()
+        if lost_schemas := self._schemas.restore(store):
+            self.writer.send(lost_schemas, state)
 
-        reading = RowReader(producer)
-        self._rejects = Rejects(self._cluster, self._name, reading, bool(producer.http and producer.http.children))
-        largest = min(limits.RECORD_BYTES, self._topic.message_bytes - _ENVELOPE_BYTES)
+        self._reader = RowReader(self._producer)
+        self._dead_letters = DeadLetters(self._cluster, self._name, self._reader, traits.has_child_requests)
+        max_bytes = min(limits.RECORD_BYTES, self._topic.message_bytes - _ENVELOPE_BYTES)
         encoder = Encoder(self._schemas.schema, self._schemas.prefix)
-        self._differ = ChangeDetector(reading, encoder, self._ledger, self._rejects, state.sequence, largest)
-        self._absences = Absences(self._name, producer.delete_missing, self._ledger, self._differ, state)
-        if self._edited:
+        self._detector = ChangeDetector(self._reader, encoder, store, self._dead_letters, state.sequence, max_bytes)
+        self._absent = AbsentRecords(self._name, self._producer.delete_missing, store, self._detector, state)
+        if self._definition_changed:
             self.redrive()
 
-    def check(self) -> None:
-        """Raises if a transaction has failed, or Outage if a topic is gone, after which a new session reads all."""
-        self.outbox.check()
-        if time.monotonic() - self._topics_checked < _TOPIC_CHECK_SECONDS:
-            return
-        current = topics.ids(self._cluster, list(self._topic_ids))
-        self._topics_checked = time.monotonic()
-        for (name, known), now in zip(self._topic_ids.items(), current, strict=True):
-            if now != known:
-                raise Outage(f"the topic {name} was deleted, so the whole source is read again")
-
     def poll(self, source: Source, options: PollOptions) -> SourceError | None:
-        """Read the source once. When this returns, Kafka has committed the records and the cursor.
+        """Read the source once. When this returns, Kafka has committed the records and the position.
 
-        Raises if the read broke. Returns the error if it came to its end, but some parents failed or deletes wait.
+        Raises if the read fails. Returns an error if the read ended, but some parents failed or deletes are waiting.
         """
         self.check()
-        state, absences = self._state, self._absences
-        # Only a full read shows whether refused deletes are still due.
-        full = any(options) or state.refused_among or state.letters_lost
-        self._ledger.reject_again = state.letters_lost
-        self._differ.begin()
-        result = self._send(source, None if full else state.position, options)
-        absences.note_failures(result)
-        if absences.needs_full_read(result):
-            self._differ.begin()
-            from_cursor, result = result, self._send(source, None, options)
-            absences.compare(from_cursor, result)
-        if absences.needs_second_read(result):
-            first, result = result, self._send(source, None, options)
-            result.failed, result.ignored = first.failed | result.failed, first.ignored | result.ignored
-        for parcel in absences.settle(result, options.allow_deletes):
-            self._post(parcel)
-
-        # Only an HTTP source can start in the middle. Any other has given all it has once a read ends cleanly.
-        listed_all = (result.complete or not self._producer.http) and not result.failed
-        became_whole = listed_all and not state.whole and (options.allow_deletes or not self._ledger.is_empty())
-        if became_whole:
-            state.has_gaps = bool(result.ignored or result.unreadable_keys)
-        must_store = became_whole or state.letters_lost
-        state.whole, state.letters_lost = state.whole or became_whole, False
-        state.error = result.failure() or state.deletes_wait
-        if not result.failed:
-            state.polled_at = time.time()
-        self._post(OutgoingBatch(), result.position)
-        if must_store:
-            self.outbox.send(OutgoingBatch(), state)
-        self._save()
-        # While deletes wait for a key, its dead letter makes the run end with status 3, unless it was cleared.
-        if result.failed or (state.deletes_wait and not self._rejects.has_keyless()):
-            return SourceError(state.error)
+        result = self._send_changes(source, options)
+        for outgoing in self._absent.handle(result, options.allow_deletes):
+            self._send(outgoing)
+        self._commit_poll(result, options)
+        # While deletes wait for an unreadable key, that row's dead letter reports the problem, unless it was cleared.
+        if result.read.failed or (self._state.deletes_wait and not self._dead_letters.has_keyless()):
+            return SourceError(self._state.error)
         return None
 
+    def _send_changes(self, source: Source, options: PollOptions) -> ReadResult:
+        """Read the source, and read it again from the start if that is needed to judge the absent records."""
+        state = self._state
+        # Only a full read shows whether refused deletes are still due, and which lost dead letters to open again.
+        full = any(options) or state.refused_among or state.letters_lost
+        self._store.resend_rejects = state.letters_lost
+        self._detector.begin_read()
+        result = self._read(source, None if full else state.position, options)
+        self._absent.track_failures(result)
+        if self._absent.needs_full_read(result):
+            self._detector.begin_read()
+            incremental, result = result, self._read(source, None, options)
+            self._absent.compare_reads(incremental, result)
+        if self._absent.needs_second_read(result):
+            # Without `begin_read`, a record counts as listed if either read lists it.
+            first, result = result.read, self._read(source, None, options)
+            result.read.failed = first.failed | result.read.failed
+            result.read.ignored = first.ignored | result.read.ignored
+        return result
+
+    def _read(self, source: Source, start: Position | None, options: PollOptions) -> ReadResult:
+        """Make one pass from `start`, and send the changes among the records that it lists."""
+        detector, traits = self._detector, self._traits
+        read = self._last_read = source.read(start)
+        result = ReadResult(read, from_start=not start)
+        detector.unreadable_keys = 0
+        older = OlderVersions.ACCEPT if options.accept_older else OlderVersions.REJECT
+        if read.continues_log:
+            older = OlderVersions.REJECT_IF_DELETED
+
+        resolved_at = time.monotonic()
+        with closing(self._checked_batches(read, options)) as batches:
+            for batch in batches:
+                self._send_batch(batch, result)
+                if traits.is_stream and batch.position and time.monotonic() - resolved_at > _SAVE_SECONDS:
+                    # The end of the read may never come, so deferred rows cannot wait for it.
+                    self._send_all(detector.resolve_deferred(older))
+                    resolved_at = time.monotonic()
+
+        self._send_all(detector.flush_repeated())
+        if read.skips_unchanged:
+            self._confirm_in_skipped_files(source)
+        self._send_all(detector.resolve_deferred(older))
+
+        listed_all = read.complete or (traits.is_stream and not start)
+        checked_files = None if listed_all and not (read.failed or read.ignored) else read.finished_files
+        self._send(self._dead_letters.close_unlisted(checked_files))
+        result.from_start |= read.complete
+        result.unreadable_keys = detector.unreadable_keys
+        return result
+
+    def _batches(self, read: Read) -> Generator[Batch, None, None]:
+        assert self._files is not None
+        return read_ahead(cached_batches(read, self._files.parse_cache, self._reader), self._stop, self.check)
+
+    def _checked_batches(self, read: Read, options: PollOptions) -> Generator[Batch, None, None]:
+        if not self._traits.may_be_truncated:
+            return self._batches(read)
+        folder, has_footer = self._cluster.project.folder, self._state.keyless_rows > 0
+        check = TruncationCheck(self._store, self._reader, folder, self._producer.delete_missing, has_footer)
+        return check.filter(self._batches(read), read, trusted=options.allow_deletes)
+
+    def _send_batch(self, batch: Batch, result: ReadResult) -> None:
+        detector, deletes = self._detector, self._producer.delete_missing
+        result.rows += len(batch.rows)
+        outgoing = detector.diff(batch)
+        if outgoing and (deletes or self._traits.position_is_checksum) and "cursor" not in (self._state.position or {}):
+            # The position says that the topic equals an earlier content of the source. From here on it does not.
+            self._state.position = None
+        if flood := self._dead_letters.flood(len(batch.rows)):
+            self._send(outgoing)
+            raise flood
+        if batch.position is not None:
+            result.position = batch.position
+            if detector.has_repeated and not self._traits.has_independent_parts:
+                self._send(outgoing)
+                self._send_all(detector.flush_repeated())
+                outgoing = OutgoingBatch()
+        # A stored position means that everything before it was sent, so it waits for deletes and for buffered rows.
+        must_wait = deletes or detector.has_repeated or detector.has_deferred
+        self._send(outgoing, None if must_wait else batch.position)
+
+    def _confirm_in_skipped_files(self, source: Source) -> None:
+        """A lower version in a changed file is a harmless old copy if an unchanged file still has the higher one."""
+        unconfirmed = self._detector.count_unconfirmed()
+        if not unconfirmed:
+            return
+        with closing(self._batches(source.read(None))) as batches:
+            for batch in batches:
+                unconfirmed -= self._detector.confirm(batch)
+                if not unconfirmed:
+                    return
+
+    def _commit_poll(self, result: ReadResult, options: PollOptions) -> None:
+        """Store the position after the read, its error if any, and whether the topic now has the whole source."""
+        state, read = self._state, result.read
+        state_changed = state.letters_lost
+        listed_all = (read.complete or not self._traits.may_skip_history) and not read.failed
+        if listed_all and not state.whole and (options.allow_deletes or not self._store.is_empty()):
+            state.whole = state_changed = True
+            state.has_gaps = bool(read.ignored or result.unreadable_keys)
+        state.letters_lost = False
+        state.error = result.failure() or state.deletes_wait
+        if not read.failed:
+            state.polled_at = time.time()
+        self._send(OutgoingBatch(), result.position)
+        if state_changed:
+            self.writer.send(OutgoingBatch(), state)
+        self._save()
+
     def fail(self, error: Exception) -> None:
-        """Store what was read before `error`, and the error for `status`."""
-        final = self._read.final if isinstance(error, SourceError) else set()
-        for parcel in self._differ.release(
-            lambda origin: bool(self._producer.file) and origin_of(f"{origin}0") not in final
-        ):
-            self._post(parcel)
-        for parcel in self._differ.resolve(Older.COUNT):
-            self._post(parcel)
-        self._post(self._rejects.close_unlisted(self._read.finished))
+        """End a poll that raised `error`: send what it had read, and store the error for `status`."""
+        trusted_files: set[str] | None = None
+        if self._traits.has_independent_parts:
+            trusted_files = self._last_read.files_after_failure if isinstance(error, SourceError) else set()
+        for outgoing in self._detector.flush_repeated(trusted_files):
+            self._send(outgoing)
+        for outgoing in self._detector.resolve_deferred(OlderVersions.COUNT):
+            self._send(outgoing)
+        self._send(self._dead_letters.close_unlisted(self._last_read.finished_files))
         self.report(error)
         self._save()
 
     def report(self, error: Exception | str) -> None:
         """Store why the producer failed, for `status`."""
         self._state.error = str(error)
-        self.outbox.send(OutgoingBatch(), self._state)
-        self.outbox.drain()
+        self.writer.commit(self._state)
 
     def redrive(self) -> None:
-        """Send the rejected records that today's definition accepts, unless a later message has their key."""
-        for name, letter, row in self._rejects.mended():
-            parcel = self._differ.resend(Batch([row], "", [letter.place]), letter.sequence)
-            parcel.letters.setdefault(name, None)
-            self._post(parcel)
+        """Send the rejected records that the current definition accepts, unless a later message has their key."""
+        for dead_letter_id, dead_letter, row in self._dead_letters.redrivable():
+            outgoing = self._detector.resend(Batch([row], "", [dead_letter.place]), dead_letter.sequence)
+            outgoing.dead_letters.setdefault(dead_letter_id, None)
+            self._send(outgoing)
         self._save()
 
     def finish(self) -> None:
-        """Store the state as it stands, with the time of the last poll."""
-        self.outbox.send(OutgoingBatch(), self._state)
+        """Store the final state, which has the time of the last poll."""
+        self.writer.send(OutgoingBatch(), self._state)
         self._save()
 
-    def _send(self, source: Source, start: Position | None, options: PollOptions) -> ReadResult:
-        """Read from `start`, and send the changes among the records that the source lists."""
-        producer, differ = self._producer, self._differ
-        self._read = read = source.read(start)
-        result, differ.unreadable = ReadResult(from_start=not start), 0
-        folder, has_footer = self._cluster.project.folder, self._state.keyless_rows > 0
-        stalls = StallCheck(self._ledger, differ.reading, folder, producer.delete_missing, has_footer)
-        older = Older.ACCEPT if options.accept_older else Older.REJECT
-        if producer.topic and start:
-            older = Older.REJECT_IF_DELETED
-        resolved_at = time.monotonic()
-        try:
-            with closing(self._batches(read)) as batches:
-                for batch in batches:
-                    if self._ledger.tracks_files:
-                        if not options.allow_deletes and stalls.has_lost_columns(batch):
-                            continue
-                        batch, last = stalls.split(batch)
-                        if last:
-                            self._send_batch(batch, result, may_move=False)
-                            if not options.allow_deletes and stalls.refuses(last):
-                                continue
-                            batch = last
-                    self._send_batch(batch, result, may_move=not stalls.stalled)
-                    if producer.python and batch.position and time.monotonic() - resolved_at > _SAVE_SECONDS:
-                        # A generator may never end.
-                        self._post_all(differ.resolve(older))
-                        resolved_at = time.monotonic()
-        except SourceError:
-            stalls.finish(read.finished)
-            raise
-        finally:
-            if stalls.stalled:
-                read.final.clear()
-                read.finished.clear()
-        stalls.finish(None)
-        if stalls.stalled:
-            raise stalls.error()
-
-        self._post_all(differ.release())
-        if producer.file and not read.every_file:
-            self._look_in_skipped_files(source)
-        self._post_all(differ.resolve(older))
-        result.from_start = result.from_start or read.complete
-        result.complete, result.slippery = read.complete, read.slippery
-        result.failed, result.ignored, result.unreadable_keys = read.failed, read.ignored, differ.unreadable
-        listed_all = read.complete or (bool(producer.python) and not start)
-        self._post(
-            self._rejects.close_unlisted(None if listed_all and not read.failed | read.ignored else read.finished)
-        )
-        return result
-
-    def _send_batch(self, batch: Batch, result: ReadResult, may_move: bool) -> None:
-        producer, differ = self._producer, self._differ
-        result.rows += len(batch.rows)
-        parcel = differ.diff(batch)
-        if parcel and (producer.delete_missing or producer.http) and "cursor" not in (self._state.position or {}):
-            # It stood for the source's whole content, which the topic no longer equals should this read break.
-            self._state.position = None
-        if flood := self._rejects.flood(len(batch.rows)):
-            self._post(parcel)
-            raise flood
-        if batch.position is None or not may_move:
-            self._post(parcel)
+    def check(self) -> None:
+        """Raises the error of a failed transaction, or Outage if a topic was deleted."""
+        self.writer.check()
+        if time.monotonic() - self._topics_checked_at < _TOPIC_CHECK_SECONDS:
             return
-        result.position = batch.position
-        if differ.holding and not producer.file:
-            self._post(parcel)
-            self._post_all(differ.release())
-            parcel = OutgoingBatch()
-        # A position vouches for all before it, so it waits for deletes and for rows that are held back.
-        waits = producer.delete_missing or differ.holding or differ.deferring
-        self._post(parcel, None if waits else batch.position)
+        current_ids = topics.ids(self._cluster, list(self._topic_ids))
+        self._topics_checked_at = time.monotonic()
+        for name, current_id in zip(self._topic_ids, current_ids, strict=True):
+            if current_id != self._topic_ids[name]:
+                raise Outage(f"the topic {name} was deleted, so the whole source is read again")
 
-    def _look_in_skipped_files(self, source: Source) -> None:
-        """A lower version in a changed file is only an older copy if an unchanged file still has the higher one."""
-        wanted = self._differ.count_unconfirmed()
-        if not wanted:
-            return
-        with closing(self._batches(source.read(None))) as batches:
-            for batch in batches:
-                wanted -= self._differ.confirm(batch)
-                if not wanted:
-                    return
+    def _send_all(self, batches: Iterable[OutgoingBatch]) -> None:
+        for outgoing in batches:
+            self._send(outgoing)
+            self._dead_letters.flood(0)
 
-    def _batches(self, read: Read) -> Generator[Batch, None, None]:
-        def remembered(files: CacheFiles) -> Iterator[Batch]:
-            with closing(ParseCache(files.memo, self._differ.reading)) as memo:
-                read.recall = memo.batch
-                yield from read.batches
-
-        assert self._files is not None
-        return read_ahead(remembered(self._files), self._stop, self.check)
-
-    def _post_all(self, parcels: Iterable[OutgoingBatch]) -> None:
-        for parcel in parcels:
-            self._post(parcel)
-            self._rejects.flood(0)
-
-    def _post(self, parcel: OutgoingBatch, position: Position | None = None) -> None:
-        """The records and the position after them go into one transaction."""
+    def _send(self, outgoing: OutgoingBatch, position: Position | None = None) -> None:
+        """Queue messages and the position after them, which Kafka will commit in one transaction."""
         self.check()
         state = self._state
         moved = position is not None and position != state.position
         if moved:
             state.position = position
-        state.sequence = self._differ.sequence
-        self._schemas.attach(parcel, self._ledger)
-        # "unchanged" waits for the next save, since a later row of the same key can take one back.
-        self._publish_counts(but="unchanged")
-        if parcel or moved:
-            self.outbox.send(parcel, state)
+        state.sequence = self._detector.sequence
+        self._schemas.attach(outgoing, self._store)
+        # The count of unchanged rows waits for the next save, because a later row with the same key can lower it.
+        self._publish_counts(skip="unchanged")
+        if outgoing or moved:
+            self.writer.send(outgoing, state)
         else:
-            self.outbox.restate(state)
-        if time.monotonic() - self._saved[1] > _SAVE_SECONDS:
+            self.writer.update_state(state)
+        if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self._save()
 
-    def _publish_counts(self, but: str = "") -> None:
-        counts = self._differ.counts
-        counts["rejected"], self._rejects.count = self._rejects.count, 0
+    def _publish_counts(self, skip: str = "") -> None:
+        counts = self._detector.counts
+        counts["rejected"], self._dead_letters.opened = self._dead_letters.opened, 0
         for name in ("read", *OUTCOMES, "absent", "unknown"):
-            if name != but and counts[name]:
+            if name != skip and counts[name]:
                 self._tally.counts[name] += counts.pop(name)
 
     def _save(self) -> None:
+        """Wait for Kafka to commit, and only then commit the state store, which must never be ahead of the topic."""
         self._publish_counts()
-        if self._saved[0] != self._state.sequence:
-            # A commit after the ends are known shows that no newer copy had written before them.
+        if self._saved_sequence != self._state.sequence:
+            # If a commit succeeds after the end offsets were fetched, no newer instance wrote before those offsets.
             ends = self._cluster.ends(self._topic.partitions)
-            self.outbox.send(OutgoingBatch(), self._state)
-            self.outbox.drain()
-            self._ledger.save(self._state.sequence, ends)
-        self.outbox.drain()
-        if self._ledger.tracks_files:
-            self._ledger.commit()
-        self._saved = self._state.sequence, time.monotonic()
-
-
-def _fingerprint(written: dict[str, object], producer: Producer) -> str:
-    """Changes when the producer would read something else, but not with its pace or credentials."""
-    address = [producer.http.url, producer.http.params] if producer.http else producer.file
-    settings = {key: value for key, value in written.items() if key != "every"}
-    return fingerprint(settings, address, producer.options)
+            self.writer.commit(self._state)
+            self._store.save(self._state.sequence, ends)
+        self.writer.flush()
+        if self._store.tracks_files:
+            self._store.commit()
+        self._saved_sequence, self._saved_at = self._state.sequence, time.monotonic()

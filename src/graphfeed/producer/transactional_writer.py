@@ -1,4 +1,4 @@
-"""Commits records, dead letters and the cursor in one Kafka transaction, while the producer reads on."""
+"""Commits records, dead letters and the position in one Kafka transaction, in a background thread."""
 
 import copy
 import threading
@@ -12,12 +12,12 @@ from confluent_kafka import KafkaException
 from graphfeed import limits
 from graphfeed.dlq.letters import DeadLetter
 from graphfeed.kafka.cluster import TIMEOUT, Cluster, Partition, translating
-from graphfeed.kafka.envelope import HEADER
+from graphfeed.kafka.envelope import HEADER, Envelope, pack
 from graphfeed.kafka.state import ProducerState, entries
 from graphfeed.kafka.topics import letters_topic, state_topic
 from graphfeed.util import exact_json
 
-_WAITING_BYTES = 8 * limits.MIB
+_QUEUE_BYTES = 8 * limits.MIB
 _TRANSACTION_BYTES = 16 * limits.MIB
 _MESSAGE_OVERHEAD = 400
 _ROW_SECONDS = 50e-6
@@ -25,23 +25,26 @@ _OPEN_SECONDS = 0.4
 _HEARTBEAT_SECONDS = 5
 _ANY_PARTITION, _NOW = -1, 0
 
+OutgoingMessage = tuple[str, bytes | None, Envelope]
+"""A key, a value and an envelope."""
+
 
 @dataclass
 class OutgoingBatch:
-    messages: list[tuple[str, bytes | None, bytes]] = field(default_factory=list)
-    """Each: key, value and envelope."""
-    letters: dict[str, DeadLetter | None] = field(default_factory=dict)
+    messages: list[OutgoingMessage] = field(default_factory=list)
+    dead_letters: dict[str, DeadLetter | None] = field(default_factory=dict)
+    """By id. None closes a dead dead_letter."""
     schemas: dict[str, bytes] = field(default_factory=dict)
     size: int = 0
     rows: int = 0
     """How many rows were read to make it."""
 
     def __bool__(self) -> bool:
-        return bool(self.messages or self.letters or self.schemas)
+        return bool(self.messages or self.dead_letters or self.schemas)
 
 
 class TransactionalWriter:
-    """Making one fences the producer's earlier copy. Once a transaction has failed, every call raises its error."""
+    """Creating one fences the previous instance. Once a transaction has failed, every call raises its error."""
 
     def __init__(self, cluster: Cluster, producer: str, partitions: list[Partition]) -> None:
         self._project = cluster.project.name
@@ -50,41 +53,45 @@ class TransactionalWriter:
         self._kafka = cluster.producer(transactional_id=self._topic)
         with translating():
             self._kafka.init_transactions(TIMEOUT)
-            self._end_hanging(
-                cluster, [*partitions, (state_topic(self._project), 0), (letters_topic(self._project), 0)]
-            )
-        self._change = threading.Condition()
-        self._waiting: list[OutgoingBatch] = []
+            internal = [(state_topic(self._project), 0), (letters_topic(self._project), 0)]
+            self._abort_hanging_transactions(cluster, partitions + internal)
+        self._condition = threading.Condition()
+        self._queue: list[OutgoingBatch] = []
         self._state: ProducerState | None = None
         self._stored: dict[str, bytes] = {}
-        self._busy = self._closed = self._awaited = False
+        self._busy = self._closed = self._flushing = False
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._run, name="outbox", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
         self._thread.start()
 
-    def send(self, parcel: OutgoingBatch, state: ProducerState) -> None:
-        """Queue `parcel`, and the state that holds once it is stored. Blocks while too much is waiting."""
-        parcel.size += _MESSAGE_OVERHEAD * (len(parcel.messages) + len(parcel.letters))
-        with self._change:
-            self._change.wait_for(lambda: self._error or sum(each.size for each in self._waiting) < _WAITING_BYTES)
+    def send(self, outgoing: OutgoingBatch, state: ProducerState) -> None:
+        """Queue `outgoing`, with the state that is true once it is committed. Blocks while the queue is full."""
+        outgoing.size += _MESSAGE_OVERHEAD * (len(outgoing.messages) + len(outgoing.dead_letters))
+        with self._condition:
+            self._condition.wait_for(lambda: self._error or sum(each.size for each in self._queue) < _QUEUE_BYTES)
             self.check()
-            self._waiting.append(parcel)
+            self._queue.append(outgoing)
             self._state = copy.copy(state)
-            self._change.notify_all()
+            self._condition.notify_all()
 
-    def restate(self, state: ProducerState) -> None:
-        """Let the next commit carry `state`, without causing one."""
+    def update_state(self, state: ProducerState) -> None:
+        """Have the next commit store `state`, without starting a transaction for it."""
         self.check()
-        with self._change:
+        with self._condition:
             self._state = copy.copy(state)
 
-    def drain(self) -> None:
+    def commit(self, state: ProducerState) -> None:
+        """Store `state`, and block until Kafka has committed it."""
+        self.send(OutgoingBatch(), state)
+        self.flush()
+
+    def flush(self) -> None:
         """Block until Kafka has committed everything."""
-        with self._change:
-            self._awaited = True
-            self._change.notify_all()
-            self._change.wait_for(lambda: self._error or not (self._waiting or self._busy))
-            self._awaited = False
+        with self._condition:
+            self._flushing = True
+            self._condition.notify_all()
+            self._condition.wait_for(lambda: self._error or not (self._queue or self._busy))
+            self._flushing = False
         self.check()
 
     def check(self) -> None:
@@ -92,14 +99,14 @@ class TransactionalWriter:
             raise self._error
 
     def close(self) -> None:
-        with self._change:
+        with self._condition:
             self._closed = True
-            self._change.notify_all()
+            self._condition.notify_all()
         self._thread.join()
 
-    def _end_hanging(self, cluster: Cluster, partitions: list[Partition]) -> None:
-        """A broker that crashes can count a transaction as aborted and never mark its partitions, which stops every
-        reader for good. Aborting another on the same partitions writes the missing marks.
+    def _abort_hanging_transactions(self, cluster: Cluster, partitions: list[Partition]) -> None:
+        """After a crash, a broker can count a transaction as aborted without writing its abort markers. That blocks
+        every consumer forever. Aborting another transaction on the same partitions writes the missing markers.
         """
         ends, stable = cluster.ends(partitions), cluster.ends(partitions, stable=True)
         if blocked := [partition for partition in partitions if stable[partition] < ends[partition]]:
@@ -109,25 +116,26 @@ class TransactionalWriter:
             self._kafka.flush(TIMEOUT)
             self._kafka.abort_transaction(TIMEOUT)
 
-    def _commit(self, parcels: list[OutgoingBatch], state: ProducerState) -> None:
-        """A transaction costs the broker as much as thousands of records, so it stays open while rows pour in.
+    def _commit(self, batches: list[OutgoingBatch], state: ProducerState) -> None:
+        """Commit `batches` and any that follow closely, since a transaction costs as much as thousands of records.
 
-        Each row read extends it by a little. A trickle is thus committed at once, as is all that somebody waits for.
+        Each row read keeps the transaction open a little longer. So a few records are committed at once, and so is
+        anything that `flush` waits for. LINGER_FIGURE
         """
         kafka = self._kafka
         kafka.begin_transaction()
         began, size, rows = time.monotonic(), 0, 0
-        while parcels:
-            for parcel in parcels:
-                self._produce(parcel)
-                size, rows = size + parcel.size, rows + parcel.rows
+        while batches:
+            for outgoing in batches:
+                self._produce(outgoing)
+                size, rows = size + outgoing.size, rows + outgoing.rows
             left = began + min(rows * _ROW_SECONDS, _OPEN_SECONDS) - time.monotonic()
             if left <= 0 or size >= _TRANSACTION_BYTES:
                 break
-            with self._change:
-                self._change.wait_for(lambda: self._waiting or self._awaited or self._closed, left)
-                parcels, state, self._waiting = self._waiting, self._state or state, []
-                self._change.notify_all()
+            with self._condition:
+                self._condition.wait_for(lambda: self._queue or self._flushing or self._closed, left)
+                batches, state, self._queue = self._queue, self._state or state, []
+                self._condition.notify_all()
         current = entries(self._producer, state)
         for key, value in current.items():
             if key.startswith("producer/") or value != self._stored.get(key):
@@ -135,38 +143,38 @@ class TransactionalWriter:
         kafka.commit_transaction(TIMEOUT)
         self._stored = current
 
-    def _produce(self, parcel: OutgoingBatch) -> None:
+    def _produce(self, outgoing: OutgoingBatch) -> None:
         produce: Any = self._kafka.produce
         topic = self._topic
-        for key, schema in parcel.schemas.items():
+        for key, schema in outgoing.schemas.items():
             produce(state_topic(self._project), schema, key)
-        for key, value, envelope in parcel.messages:
-            # To name `headers` would cost half as much again.
-            produce(topic, value, key, _ANY_PARTITION, None, None, _NOW, [(HEADER, envelope)])
-        for key, letter in parcel.letters.items():
-            produce(letters_topic(self._project), exact_json.encode(letter) if letter else None, key)
+        for key, value, envelope in outgoing.messages:
+            # Positional arguments, because `headers=` makes each call half as slow again.
+            produce(topic, value, key, _ANY_PARTITION, None, None, _NOW, [(HEADER, pack(envelope))])
+        for key, dead_letter in outgoing.dead_letters.items():
+            produce(letters_topic(self._project), exact_json.encode(dead_letter) if dead_letter else None, key)
 
     def _run(self) -> None:
-        """Whatever gathers during one commit goes into the next. An idle commit shows whether this copy is fenced."""
+        """What is queued during one commit goes into the next. When idle, an empty commit detects fencing."""
         while not self._error:
-            with self._change:
+            with self._condition:
                 self._busy = False
-                self._change.notify_all()
-                self._change.wait_for(lambda: self._waiting or self._closed, _HEARTBEAT_SECONDS)
+                self._condition.notify_all()
+                self._condition.wait_for(lambda: self._queue or self._closed, _HEARTBEAT_SECONDS)
                 if self._closed:
                     return
-                parcels, state, self._waiting, self._busy = self._waiting, self._state, [], True
-                self._change.notify_all()
+                batches, state, self._queue, self._busy = self._queue, self._state, [], True
+                self._condition.notify_all()
             try:
                 with translating():
                     if state:
-                        self._commit(parcels, state)
+                        self._commit(batches, state)
             except BaseException as error:
-                self._abandon(error)
+                self._abort(error)
 
-    def _abandon(self, error: BaseException) -> None:
+    def _abort(self, error: BaseException) -> None:
         with suppress(KafkaException):
             self._kafka.abort_transaction(1)
-        with self._change:
+        with self._condition:
             self._error = error
-            self._change.notify_all()
+            self._condition.notify_all()

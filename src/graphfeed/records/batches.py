@@ -1,5 +1,6 @@
-"""The seam between a source and the producer loop."""
+"""The interface between a source and the producer: a `Source` starts a `Read`, which yields `Batch`es of rows."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -11,11 +12,11 @@ A `many` field holds a list, and a nested object a row of its own. Every value c
 """
 
 Position = dict[str, Any]
-"""How far a source has been read, as JSON. Only the source looks inside, but `status` shows its "cursor"."""
+"""How far a source has been read, as JSON. The source chooses the keys, and `status` shows the one named "cursor"."""
 
 
 class Identity(NamedTuple):
-    """Each row's key and content hash; why some keys, by index, cannot be read; why others cannot be used."""
+    """Each row's key and content hash, and by row index, why a key cannot be read or is not allowed."""
 
     keys: list[str]
     contents: list[int]
@@ -29,59 +30,92 @@ class Batch:
 
     rows: list[Row] = field(default_factory=list)
     origin: str = ""
-    """With a mark appended, a row's place: "dumps/a.xml:" and a line, or "https://host/items page 2 #" and a number."""
+    """A row's place is `origin` followed by its mark, such as "dumps/a.xml:" and a line number."""
     marks: Sequence[int | str] = ()
     broken: dict[int, str] = field(default_factory=dict)
-    """Why some rows, by index, could not be read whole. Such a row holds what could be read, and is rejected."""
+    """By row index: why the row could only be read in part. Such a row is rejected."""
     position: Position | None = None
-    """Where a later read may start, once these rows and all before them are stored. None: no further than before."""
+    """Where a later read may start, once these rows and all earlier ones are stored. None keeps the last position."""
     deleted: frozenset[int] = frozenset()
-    """Rows, by index, that the source says are deleted. Only their key counts."""
+    """The indexes of the rows that the source reports as deleted. Such a row needs only its key."""
     texts: Sequence[bytes] = ()
-    """Each row as JSON, if the source has written that anyway."""
+    """Each row as JSON, if the source already has that. It saves encoding the rows again to hash them."""
     identity: Identity | None = None
     fill: Callable[[list[int]], None] | None = None
-    """Only in a read with `recall`: rows known by their bytes are None, until this is called with their indexes."""
+    """The parse cache sets `identity`, and leaves the rows it knows as None. Call this to parse some of those."""
     parent: str = ""
-    """Under `each`: a short, stable name for the values that these rows were listed under. It holds no secret."""
+    """With `each`: a short, stable name for the values that these rows were listed under. It holds no secret."""
     unterminated: bool = False
-    """The last row comes from a line with no line break at the end of its file, so the row may be cut short."""
+    """The file ends without a line break in this batch's last row, so that row may be truncated."""
     columns: dict[str, bool] = field(default_factory=dict)
     """For CSV: each column that the fields read, and whether the file has it."""
 
+    @property
+    def file(self) -> str:
+        return file_of(f"{self.origin}0")
+
+
+def file_of(place: str) -> str:
+    """The file in a place such as "a.csv:12" or "a.json #3", or "". Messages and dead letters store only the place."""
+    match = None if "://" in place else re.fullmatch(r"(.*)(?::| #)\d+", place, re.DOTALL)
+    return match[1] if match else ""
+
 
 Parse = Callable[[list[int]], Batch | None]
-"""Parses some records, by rising index, and can be called from any thread. None: they are not what they seemed."""
+"""Parses the records at some ascending indexes, in any thread. Returns None if the bytes are not whole records."""
 
 Recall = Callable[[list[bytes], bytes, str, Parse], Batch | None]
-"""Makes a batch of records' bytes, their context and their origin, and parses only those that it does not know."""
+"""`ParseCache.batch`: makes a batch from the bytes of records, and parses only those that it has not seen."""
 
 
 @dataclass(slots=True)
 class Read:
-    """One pass over a source. `batches` raises SourceError if the pass breaks, and Stopped if asked to stop."""
+    """One pass over a source, which may update these fields until `batches` ends.
+
+    `batches` raises SourceError if the read fails, and Stopped if the producer was asked to stop.
+    """
 
     batches: Iterator[Batch]
     complete: bool = False
-    """The pass lists every record. A source may set this until `batches` ends."""
+    """The read lists every record of the source, so a record that it lacks may be deleted."""
     slippery: bool = False
-    """A record can slide between pages and go unseen, so an absence must be confirmed by a second read."""
-    final: set[str] = field(default_factory=set)
-    """Once a pass over files has raised SourceError: the files that it read after the last broken one."""
-    finished: set[str] = field(default_factory=set)
-    """In a pass over files: those that it has read to their end."""
-    every_file: bool = False
-    """In a pass over files: it skips none as unchanged."""
+    """The pagination is unstable: a record can move between pages unseen, so a second read must confirm an absence."""
+    continues_log: bool = False
+    """The read continues a log, which still has every version that earlier reads listed."""
+    skips_unchanged: bool = False
+    """The read leaves out files that have not changed. A read from the start would list their records."""
+    finished_files: set[str] = field(default_factory=set)
+    files_after_failure: set[str] = field(default_factory=set)
+    """The finished files that come after the last broken one, which therefore cannot override their rows."""
     recall: Recall | None = None
-    """The reader may set this before the first batch, and the source may use it."""
+    """The producer sets this before it takes the first batch. Using it is optional."""
     failed: dict[str, str] = field(default_factory=dict)
-    """By parent: why its list was not read to the end. The pass can still be `complete` for all other parents."""
+    """By parent: why its list was not read to the end. The read can still be `complete` for all other parents."""
     ignored: dict[str, str] = field(default_factory=dict)
     """By parent, or "" without `each`: the request that answered with a status in `ignore`, and that status."""
 
 
 class Source(Protocol):
     def read(self, position: Position | None) -> Read:
-        """Start a pass after `position`. None asks for everything, whatever was read before."""
+        """Start a read after `position`. None asks for everything, whatever was read before."""
 
     def close(self) -> None: ...
+
+
+class SourceTraits(NamedTuple):
+    """What holds for every read of a source. It is apart from `Source` because a redrive opens no source."""
+
+    address: object = None
+    """What is read, with variables filled in. When it changes, the producer reads from the start."""
+    may_be_truncated: bool = False
+    """Input that is cut off in the middle of a line still parses, so the producer has to check for that."""
+    may_skip_history: bool = False
+    """Even the first read may leave out old records. Only a `complete` read shows that the topic has them all."""
+    position_is_checksum: bool = False
+    """A position without a "cursor", such as an ETag, stands for the source's whole content."""
+    has_independent_parts: bool = False
+    """The source has parts, such as files, that fail separately and may list the same key."""
+    is_stream: bool = False
+    """A read may never end. One from the start that does end has listed all records, even if not `complete`."""
+    has_child_requests: bool = False
+    """A broken row means that a further request for it failed, and not that the record is bad."""

@@ -1,4 +1,4 @@
-"""A record's key as text, which is how messages spell it, and its version."""
+"""Converts a record's key to and from the text that is its message key."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ def key_texts(columns: Sequence[Sequence[Any]]) -> list[str]:
 
 
 def key_reader(types: Sequence[str]) -> Callable[[str], Any]:
-    """From a key's text back to its value, or a tuple of values. Raises ValueError."""
+    """A function from a key's text to its value, or to a tuple of values. That function can raise ValueError."""
     if len(types) > 1:
         return lambda text: tuple(msgspec.json.decode(text))
     return str if types[0] in ("string", "decimal") else int

@@ -1,27 +1,28 @@
-"""Columns of lists and of objects, kept as the flat columns in which they are typed and written."""
+"""Columns of lists and of objects. They are stored flat, since that is how they are converted and encoded."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any
 
 
 @dataclass(slots=True)
 class Lists:
     items: Any
-    """The column of all lists' items."""
+    """One column with the items of all the lists."""
     sizes: list[int]
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        return map(list, map(islice, repeat(iter(self.items)), self.sizes))
+        items = iter(self.items)
+        return (list(islice(items, size)) for size in self.sizes)
 
 
 @dataclass(slots=True)
 class Records:
-    """None of them is null."""
+    """A column of objects, none of which is null, as one column for each of their fields."""
 
     names: list[str]
     columns: list[Any]
@@ -30,4 +31,4 @@ class Records:
         return len(self.columns[0])
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(dict, map(zip, repeat(self.names), zip(*self.columns, strict=True)))
+        return (dict(zip(self.names, row, strict=True)) for row in zip(*self.columns, strict=True))

@@ -1,19 +1,18 @@
-"""Squashes a stretch of a log to the newest row of each key, so that reading it again never shows its history."""
+"""A buffer that keeps only the newest row of each key, as log compaction does."""
 
 import sqlite3
 from collections.abc import Iterator
+from itertools import groupby
 
 import msgspec
 
-from graphfeed import limits
 from graphfeed.records.batches import Batch
 from graphfeed.records.rows import RowReader
-from graphfeed.records.sizes import BATCH_ROWS
+from graphfeed.records.sizes import groups
 from graphfeed.util import exact_json
 
-_BATCH_BYTES = 4 * limits.MIB
 _TABLE = "CREATE TABLE newest (key TEXT PRIMARY KEY, version, parent, origin, mark, row, broken, deleted, ties)"
-_KEEP = """
+_UPSERT = """
 INSERT INTO newest VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)
 ON CONFLICT DO UPDATE SET
     version = coalesce(excluded.version, version), parent = excluded.parent, origin = excluded.origin,
@@ -25,7 +24,7 @@ _ALL = "SELECT parent, origin, mark, row, broken, deleted FROM newest ORDER BY p
 
 
 def part(batch: Batch, indexes: list[int]) -> Batch:
-    """Some rows of a batch."""
+    """A new batch of the rows at `indexes`, without a position."""
     if batch.fill:
         batch.fill(indexes)
     return Batch(
@@ -38,62 +37,50 @@ def part(batch: Batch, indexes: list[int]) -> Batch:
     )
 
 
-class Newest:
-    """Keeps for each key the last row among those of its highest version. What memory cannot hold goes to disk."""
+class NewestRows:
+    """Keeps the last row among those with a key's highest version, in a temporary database that spills to disk."""
 
-    def __init__(self, reading: RowReader) -> None:
-        self._reading = reading
+    def __init__(self, reader: RowReader) -> None:
+        self._reader = reader
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.execute(_TABLE)
-        self._taken = 0
+        self._added = 0
 
     def add(self, batch: Batch) -> Batch:
-        """Take the rows of a batch, and give back those that have no usable key."""
-        reading = self._reading
-        keys, unreadable, unusable = reading.keys(batch.rows)
+        """Add the rows of a batch. Returns those that have no usable key, which it cannot keep."""
+        keys, unreadable, unusable = self._reader.keys(batch.rows)
         keyless = unreadable | unusable
-        versions = reading.typed(batch).versions
+        versions = self._reader.typed(batch).versions
         cells = zip(keys, versions, batch.marks, map(exact_json.encode, batch.rows), strict=True)
         self._db.executemany(
-            _KEEP,
+            _UPSERT,
             [
                 (key, version, batch.parent, batch.origin, mark, row, batch.broken.get(index), index in batch.deleted)
                 for index, (key, version, mark, row) in enumerate(cells)
                 if index not in keyless
             ],
         )
-        self._taken += len(keys) - len(keyless)
+        self._added += len(keys) - len(keyless)
         return part(batch, sorted(keyless))
 
-    def dropped(self) -> tuple[int, int]:
-        """How many rows have lost to a higher version, and how many to a later row."""
+    def dropped(self) -> dict[str, int]:
+        """How many rows have lost to a higher version, and how many to a later row, by their outcome's name."""
         kept, ties = self._db.execute("SELECT count(*), coalesce(sum(ties), 0) FROM newest").fetchone()
-        return self._taken - kept - ties, ties
+        return {"older": self._added - kept - ties, "repeated": ties}
 
-    def among(self, keys: list[str]) -> set[str]:
-        """Those of `keys` for which it has a row."""
+    def keys_among(self, keys: list[str]) -> list[str]:
         query = "SELECT json_group_array(key) FROM newest WHERE key IN (SELECT value FROM json_each(?))"
         (found,) = self._db.execute(query, [msgspec.json.encode(keys).decode()]).fetchone()
-        return set(msgspec.json.decode(found))
+        return msgspec.json.decode(found, type=list[str])
 
     def batches(self) -> Iterator[Batch]:
-        batch, marks, deleted, size = Batch(), list[int](), set[int](), 0
-        for parent, origin, mark, row, broken, is_deleted in self._db.execute(_ALL):
-            same_list = parent == batch.parent and origin == batch.origin
-            if marks and (not same_list or len(marks) == BATCH_ROWS or size > _BATCH_BYTES):
-                batch.marks, batch.deleted = marks, frozenset(deleted)
+        for (parent, origin), entries in groupby(self._db.execute(_ALL), lambda entry: entry[:2]):
+            for group in groups(entries, lambda entry: len(entry[3])):
+                _, _, marks, rows, reasons, deleted = zip(*group, strict=True)
+                batch = Batch(list(map(exact_json.decode, rows)), origin, marks, parent=parent)
+                batch.broken = {index: reason for index, reason in enumerate(reasons) if reason}
+                batch.deleted = frozenset(index for index, is_deleted in enumerate(deleted) if is_deleted)
                 yield batch
-                batch, marks, deleted, size = Batch(), [], set(), 0
-            if broken:
-                batch.broken[len(marks)] = broken
-            if is_deleted:
-                deleted.add(len(marks))
-            batch.parent, batch.origin, size = parent, origin, size + len(row)
-            batch.rows.append(exact_json.decode(row))
-            marks.append(mark)
-        if marks:
-            batch.marks, batch.deleted = marks, frozenset(deleted)
-            yield batch
 
     def close(self) -> None:
         self._db.close()

@@ -1,10 +1,8 @@
-"""What a producer makes of raw rows before it asks what has been sent: keys, hashes and typed values."""
+"""Derives keys, content hashes, versions and typed values from a producer's raw rows."""
 
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import compress, count
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,16 +13,16 @@ from graphfeed.config.contract import Contract, Field
 from graphfeed.records.batches import Batch, Identity, Row
 from graphfeed.records.keys import Version, key_texts
 from graphfeed.records.types import Typer
+from graphfeed.util import epoch
 from graphfeed.util.hashing import fingerprint
 
 _encode = msgspec.json.Encoder().encode
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 LOWEST = -math.inf
-"""The version of a good record that has none, where others do."""
+"""Stands for a null in the version field of a valid record, which is lower than any other version."""
 
 
-class Typed(NamedTuple):
+class TypedRows(NamedTuple):
     columns: list[Any]
     versions: list[Version]
     deleted: frozenset[int]
@@ -33,22 +31,19 @@ class Typed(NamedTuple):
 
 
 class RowReader:
-    """How one producer's rows are read."""
-
     def __init__(self, contract: Contract) -> None:
         names = list(contract.fields)
-        self.typer = Typer(contract)
+        self._typer = Typer(contract)
         self._version = names.index(contract.version) if contract.version else None
         self.key_fields = contract.key
         self._version_type = contract.fields[contract.version].type if contract.version else None
         self._deleted_when = names.index(contract.deleted_when) if contract.deleted_when else None
         self._key = [names.index(name) for name in contract.key]
-        self._key_typer = Typer(
-            contract.model_copy(update={"fields": {key: contract.fields[key] for key in contract.key}})
-        )
+        key_fields = {name: contract.fields[name] for name in contract.key}
+        self._key_typer = Typer(contract.model_copy(update={"fields": key_fields}))
         written = contract.model_dump(include=set(Contract.model_fields), exclude_defaults=True)
         self.seed = xxh3_64_intdigest(fingerprint(written, names).encode())
-        self._origins = [_origin(name, field) for name, field in contract.fields.items()]
+        self._paths = [_source_path(name, field) for name, field in contract.fields.items()]
 
     def identity(self, batch: Batch) -> Identity:
         if batch.identity:
@@ -57,10 +52,11 @@ class RowReader:
         return Identity(keys, self.hashes(batch), unreadable, unusable)
 
     def keys(self, rows: list[Row]) -> tuple[list[str], dict[int, str], dict[int, str]]:
-        """Each row's key; why some keys cannot be read; why others, though read, cannot be used."""
+        """Each row's key, and by row index, why a key cannot be read and why a readable key is not allowed."""
         columns, unreadable = self._key_typer.convert([[row[index] for row in rows] for index in self._key])
         keys = key_texts(columns)
         unusable = {}
+        # A character takes at most four bytes, so most batches need no check of each key.
         if max(map(len, keys)) * 4 > limits.KEY_BYTES or "\0" in "".join(keys):
             for index, key in enumerate(keys):
                 if "\0" in key:
@@ -69,54 +65,63 @@ class RowReader:
                     unusable[index] = f"the key is over the limit of {limits.KEY_BYTES:,} bytes"
         return keys, unreadable, unusable
 
-    def typed(self, batch: Batch) -> Typed:
-        """A deleted row needs only its key. One that is deleted or rejected and has no version counts as newest."""
-        columns, reasons = self.typer.convert(zip(*batch.rows, strict=True))
-        flags = () if self._deleted_when is None else columns[self._deleted_when]
-        deleted = batch.deleted.union(compress(count(), flags)).difference(batch.broken)
+    def typed(self, batch: Batch) -> TypedRows:
+        """A deleted row needs only its key. A deleted or rejected row without a version gets None, and not LOWEST."""
+        columns, reasons = self._typer.convert(zip(*batch.rows, strict=True))
+        deleted = batch.deleted
+        if self._deleted_when is not None:
+            deleted |= {index for index, flag in enumerate(columns[self._deleted_when]) if flag}
+        deleted = deleted.difference(batch.broken)
         reasons = {index: reason for index, reason in reasons.items() if index not in deleted} | batch.broken
         if self._version is None:
-            return Typed(columns, [None] * len(batch.rows), deleted, reasons)
+            return TypedRows(columns, [None] * len(batch.rows), deleted, reasons)
         versions = columns[self._version]
-        if not all(versions) and None in versions:
+        if None in versions:
             unknown = deleted.union(reasons)
             versions = [LOWEST if each is None and at not in unknown else each for at, each in enumerate(versions)]
-        return Typed(columns, versions, deleted, reasons)
+        return TypedRows(columns, versions, deleted, reasons)
+
+    def accepts(self, row: Row) -> bool:
+        _, reasons = self._typer.columns([row])
+        _, _, unusable = self.keys([row])
+        return not reasons and not unusable
 
     def hashes(self, batch: Batch) -> list[int]:
-        """The definition seeds each hash, so an edit that changes what rows mean sends them all again."""
+        """The definition seeds the hashes, so that all rows are sent again after an edit that changes their meaning."""
         seed = self.seed
         hashes = [xxh3_64_intdigest(text, seed) >> 1 for text in batch.texts or map(_encode, batch.rows)]
         for index in batch.deleted.union(batch.broken):
-            hashes[index] ^= 1
+            hashes[index] ^= 1  # It must differ from an intact row with the same values.
         return hashes
 
     def show_version(self, version: Version) -> str:
         if version is None or version == LOWEST:
             return "null"
-        with suppress(OverflowError):
+        with suppress(OverflowError, ValueError):
             if self._version_type == "timestamp":
-                return (_EPOCH + timedelta(microseconds=version)).isoformat()
+                return epoch.from_micros(int(version)).isoformat()
             if self._version_type == "date":
-                return (_EPOCH + timedelta(days=version)).date().isoformat()
+                return epoch.from_days(int(version)).isoformat()
         return str(version)
 
-    def keep(self, row: Row) -> dict[str, Any] | None:
-        """A row for a dead letter, or None if it is too large."""
-        return dict(zip(self._origins, row, strict=True)) if len(_encode(row)) < limits.MIB // 2 else None
+    def to_dead_letter(self, row: Row) -> dict[str, Any] | None:
+        """The row's values by where each was read, or None if they are too large to store."""
+        return dict(zip(self._paths, row, strict=True)) if len(_encode(row)) < limits.MIB // 2 else None
 
-    def restore(self, kept: Mapping[str, Any] | None) -> Row | None:
-        """The row back from a dead letter, or None if today's fields read something that it does not hold."""
-        if kept is None or not all(origin in kept for origin in self._origins):
+    def from_dead_letter(self, values: Mapping[str, Any] | None) -> Row | None:
+        """The row again, or None if the current fields read something that the dead letter does not have."""
+        if values is None or not all(path in values for path in self._paths):
             return None
-        return [kept[origin] for origin in self._origins]
+        return [values[path] for path in self._paths]
 
 
-def _origin(name: str, field: Field) -> str:
-    """Names what a field takes from the source, whatever it is called and however it is typed."""
+def _source_path(name: str, field: Field) -> str:
+    """Describes what a field reads from the source, so that its value is found again after a rename or a new type."""
     text = field.path or name
     if field.fields is not None:
-        text += f"{{{', '.join(_origin(*each) for each in field.fields.items())}}}"
-    return (
-        text + "[]" * (field.many and not field.split) + " (markup)" * field.markup + " (json)" * (field.type == "json")
-    )
+        text += "{" + ", ".join(_source_path(*inner) for inner in field.fields.items()) + "}"
+    if field.many and not field.split:
+        text += "[]"
+    if field.markup:
+        text += " (markup)"
+    return f"{text} (json)" if field.type == "json" else text

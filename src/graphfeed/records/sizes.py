@@ -1,4 +1,4 @@
-"""Cuts batches by bytes, so that memory does not depend on how large or how repetitive the records are."""
+"""Limits the bytes in a batch, so that memory use does not depend on how large the records are."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ _CELL_BYTES = 8
 
 
 def size_of(row: Sequence[Any]) -> int:
-    """About the bytes that a row takes once it is encoded. A text that occurs twice counts twice."""
+    """Roughly how many bytes a row takes once it is encoded. A string that several cells share counts each time."""
     size = _CELL_BYTES * len(row)
     for value in row:
         kind = type(value)
@@ -41,7 +41,7 @@ def groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[lis
 
 
 def cut_by_bytes(batch: Batch) -> Iterator[Batch]:
-    """A batch whose rows are all parsed, in parts of a bounded size. The last part keeps the position."""
+    """Split a fully parsed batch into parts of a bounded size. The last part keeps the position."""
     sizes = list(map(len, batch.texts) if batch.texts else map(size_of, batch.rows))
     if sum(sizes) <= BATCH_BYTES and len(sizes) <= BATCH_ROWS:
         yield batch

@@ -1,4 +1,7 @@
-"""Rows to typed columns. A column that is all of one expected shape is converted at once, any other cell by cell."""
+"""Converts rows to typed columns.
+
+A column whose cells all have the usual form is converted in bulk, and any other cell by cell. BULK_FIGURE
+"""
 
 import math
 from bisect import bisect_right
@@ -13,19 +16,20 @@ from graphfeed.config.contract import NUMBER_TYPES, Contract, Field, scalar_fiel
 from graphfeed.records import times, values
 from graphfeed.records.batches import Row
 from graphfeed.records.nested import Lists, Records
+from graphfeed.util import epoch
 
-Typed = tuple[Any, dict[int, str]]
-"""A column, which is a list, Lists or Records; and why some of its cells, by index, failed."""
+TypedColumn = tuple[Any, dict[int, str]]
+"""A column, which is a list, Lists or Records, and by index, why some of its cells are invalid."""
 
-Convert = Callable[[Sequence[Any]], Typed]
-Shortcut = Callable[[Sequence[Any], set[type]], list[Any] | None]
-"""Converts a column without nulls, given the types in it. None, or any of _MISSED, leaves it to the careful way."""
+Convert = Callable[[Sequence[Any]], TypedColumn]
+BulkConvert = Callable[[Sequence[Any], set[type]], list[Any] | None]
+"""Converts a column without nulls, given the types in it. It gives up by returning None or raising _BULK_ERRORS."""
 
-_MISSED = (ValueError, TypeError, KeyError, OverflowError)
+_BULK_ERRORS = (ValueError, TypeError, KeyError, OverflowError)
 
 
 class _Locale(NamedTuple):
-    """What holds for all fields of a producer."""
+    """The settings that apply to all fields of a producer."""
 
     zone: str
     has_decimal_comma: bool
@@ -33,14 +37,18 @@ class _Locale(NamedTuple):
 
 def _strings(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
     if kinds == {str}:
-        if not (text := "".join(cells)).isascii():
-            text.encode()
+        "".join(cells).encode()  # Raises a ValueError for a lone surrogate.
         return list(cells)
     return list(map(str, cells)) if kinds == {int} else None
 
 
+def _is_plain_text(cells: Sequence[Any], kinds: set[type]) -> bool:
+    """Python's `int` and `float` also accept underscores and non-ASCII digits, which a field does not."""
+    return kinds == {str} and (text := "".join(cells)).isascii() and "_" not in text
+
+
 def _ints(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
-    if kinds == {str} and (text := "".join(cells)).isascii() and "_" not in text:
+    if _is_plain_text(cells, kinds):
         cells = list(map(int, cells))
     elif kinds != {int}:
         return None
@@ -48,7 +56,7 @@ def _ints(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
 
 
 def _floats(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
-    if kinds <= {int, float} or (kinds == {str} and (text := "".join(cells)).isascii() and "_" not in text):
+    if kinds <= {int, float} or _is_plain_text(cells, kinds):
         floats = list(map(float, cells))
         return floats if math.isfinite(sum(floats)) else None
     return None
@@ -62,19 +70,19 @@ def _timestamps(utc: bool, cells: Sequence[Any], kinds: set[type]) -> list[Any] 
     if {cell[10] for cell in cells if len(cell) > 10} - {"T", " "}:
         return None
     moments = list(map(datetime.fromisoformat, cells))
-    epoch = times.EPOCH
+    start = epoch.from_micros(0)
     if utc and moments[0].tzinfo is None and all(cell[7] == "-" for cell in cells):
-        epoch = epoch.replace(tzinfo=None)
-    spans = [moment - epoch for moment in moments]
+        start = start.replace(tzinfo=None)
+    spans = [moment - start for moment in moments]
     micros = [(span.days * 86400 + span.seconds) * 1_000_000 + span.microseconds for span in spans]
     return micros if times.in_range(min(micros)) and times.in_range(max(micros)) else None
 
 
 def _dates(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
-    if "W" in (text := "".join(cells)) or text.count("-") != 2 * len(cells):
+    text = "".join(cells)
+    if "W" in text or text.count("-") != 2 * len(cells):
         return None
-    epoch = times.EPOCH.toordinal()
-    return [day.toordinal() - epoch for day in map(date.fromisoformat, cells)]
+    return [epoch.to_days(date.fromisoformat(cell)) for cell in cells]
 
 
 def _unless_ambiguous(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -82,9 +90,9 @@ def _unless_ambiguous(convert: Callable[[Any], Any], value: Any) -> Any:
     return convert(value)
 
 
-def _ways(field: Field, locale: _Locale) -> tuple[Callable[[Any], Any], Shortcut | None]:
+def _converters(field: Field, locale: _Locale) -> tuple[Callable[[Any], Any], BulkConvert | None]:
     mark, format, zone = field.decimal_mark, field.format, locale.zone
-    ways: dict[str, tuple[Callable[[Any], Any], Shortcut | None]] = {
+    by_type: dict[str, tuple[Callable[[Any], Any], BulkConvert | None]] = {
         "string": (values.to_string, _strings),
         "int": (partial(values.to_int, mark=mark), _ints),
         "float": (partial(values.to_float, mark=mark), None if mark == "," else _floats),
@@ -94,61 +102,66 @@ def _ways(field: Field, locale: _Locale) -> tuple[Callable[[Any], Any], Shortcut
         "timestamp": (partial(times.parse_time, format=format, zone=zone), partial(_timestamps, zone == "UTC")),
         "date": (partial(times.parse_date, format=format, zone=zone), _dates),
     }
-    careful, shortcut = ways[field.type]
+    convert_cell, bulk = by_type[field.type]
     if locale.has_decimal_comma and mark is None and field.type in NUMBER_TYPES:
-        return partial(_unless_ambiguous, careful), None
-    return careful, None if format else shortcut
+        return partial(_unless_ambiguous, convert_cell), None
+    return convert_cell, None if format else bulk
+
+
+def _convert_in_bulk(bulk: BulkConvert | None, cells: Sequence[Any]) -> list[Any] | None:
+    kinds = set(map(type, cells))
+    if kinds <= {NoneType}:
+        return list(cells)
+    present = [cell for cell in cells if cell is not None] if NoneType in kinds else cells
+    try:
+        converted = bulk(present, kinds - {NoneType}) if bulk else None
+    except _BULK_ERRORS:
+        return None
+    if converted is None or present is cells:
+        return converted
+    remaining = iter(converted)
+    return [None if cell is None else next(remaining) for cell in cells]
 
 
 def _scalars(name: str, field: Field, locale: _Locale) -> Convert:
-    careful, shortcut = _ways(field, locale)
+    convert_cell, bulk = _converters(field, locale)
     nulls = frozenset(field.nulls)
 
-    def convert(cells: Sequence[Any]) -> Typed:
+    def convert(cells: Sequence[Any]) -> TypedColumn:
         if nulls:
             cells = [None if isinstance(cell, str) and cell.strip() in nulls else cell for cell in cells]
-        kinds = set(map(type, cells))
-        if kinds <= {NoneType}:
-            return list(cells), {}
-        present = [cell for cell in cells if cell is not None] if NoneType in kinds else cells
-        try:
-            typed = shortcut(present, kinds - {NoneType}) if shortcut else None
-        except _MISSED:
-            typed = None
-        if typed is not None:
-            take = iter(typed).__next__
-            return (typed if present is cells else [None if cell is None else take() for cell in cells]), {}
-        column: list[Any] = [None] * len(cells)
-        faults = {}
+        if (column := _convert_in_bulk(bulk, cells)) is not None:
+            return column, {}
+        column, errors = [None] * len(cells), {}
         for index, cell in enumerate(cells):
             if cell is not None and (field.type == "string" or not isinstance(cell, str) or cell.strip()):
                 try:
-                    column[index] = careful(cell)
+                    column[index] = convert_cell(cell)
                 except ValueError as error:
-                    faults[index] = f'field "{name}": {error}'
-        return column, faults
+                    errors[index] = f'field "{name}": {error}'
+        return column, errors
 
     return convert
 
 
 def _objects(name: str, fields: dict[str, Field], locale: _Locale) -> Convert:
-    parts = [_field(f"{name}.{inner}", field, locale) for inner, field in fields.items()]
+    converters = [_field(f"{name}.{inner}", field, locale) for inner, field in fields.items()]
     names, width = list(fields), len(fields)
     no_object = f'field "{name}": expected an object; check its `path` and `many`'
 
-    def convert(cells: Sequence[Any]) -> Typed:
-        places: Sequence[int] = range(len(cells))
+    def convert(cells: Sequence[Any]) -> TypedColumn:
+        indexes: Sequence[int] = range(len(cells))
         if not (set(map(type, cells)) <= {list, tuple} and set(map(len, cells)) == {width}):
-            places = [index for index, cell in enumerate(cells) if type(cell) in (list, tuple) and len(cell) == width]
-        rows = cells if len(places) == len(cells) else [cells[index] for index in places]
-        columns, inner_faults = _table(parts, rows)
+            indexes = [index for index, cell in enumerate(cells) if type(cell) in (list, tuple) and len(cell) == width]
+        rows = cells if len(indexes) == len(cells) else [cells[index] for index in indexes]
+        columns, inner_errors = _convert_columns(converters, _transpose(rows, width))
         objects = Records(names, columns)
-        if rows is cells and not inner_faults:
+        if rows is cells and not inner_errors:
             return objects, {}
-        found = dict(zip(places, objects, strict=True))
-        faults = {index: no_object for index, cell in enumerate(cells) if cell is not None and index not in found}
-        faults |= {places[index]: fault for index, fault in inner_faults.items()}
-        return [None if index in faults else found.get(index) for index in range(len(cells))], faults
+        found = dict(zip(indexes, objects, strict=True))
+        errors = {index: no_object for index, cell in enumerate(cells) if cell is not None and index not in found}
+        errors |= {indexes[index]: error for index, error in inner_errors.items()}
+        return [None if index in errors else found.get(index) for index in range(len(cells))], errors
 
     return convert
 
@@ -159,22 +172,23 @@ def _split(items: Sequence[Any], separator: str) -> list[Any]:
 
 
 def _lists(items: Convert, separator: str | None) -> Convert:
-    def convert(cells: Sequence[Any]) -> Typed:
+    def convert(cells: Sequence[Any]) -> TypedColumn:
         if set(map(type, cells)) != {list}:
             cells = [cell if isinstance(cell, list | tuple) else [cell] for cell in cells]
         if separator:
             cells = [_split(cell, separator) for cell in cells]
-        flat, item_faults = items(list(chain.from_iterable(cells)))
+        flat, item_errors = items(list(chain.from_iterable(cells)))
         lists = Lists(flat, list(map(len, cells)))
-        if not item_faults and (isinstance(flat, Records) or all(flat) or None not in flat):
+        if not item_errors and (isinstance(flat, Records) or all(flat) or None not in flat):
             return lists, {}
         column = [[item for item in cell if item is not None] for cell in lists]
         ends = list(accumulate(lists.sizes))
-        faults: dict[int, str] = {}
-        for item, fault in item_faults.items():
-            faults.setdefault(index := bisect_right(ends, item), fault)
+        errors: dict[int, str] = {}
+        for item, error in item_errors.items():
+            index = bisect_right(ends, item)
+            errors.setdefault(index, error)
             column[index] = []
-        return column, faults
+        return column, errors
 
     return convert
 
@@ -186,38 +200,38 @@ def _field(name: str, field: Field, locale: _Locale, is_key: bool = False) -> Co
     if not (is_key or field.required):
         return convert
     cause = "the key is missing or blank" if is_key else "the required value is missing"
-    missing = f'field "{name}": {cause}; check its `path`, or mend the record'
+    missing = f'field "{name}": {cause}; check its `path`, or fix the record'
     is_text = field.type == "string" and not field.many and not field.fields
 
-    def required(cells: Sequence[Any]) -> Typed:
-        column, faults = convert(cells)
+    def required(cells: Sequence[Any]) -> TypedColumn:
+        column, errors = convert(cells)
         column = column if isinstance(column, list) else list(column)
         if not all(column) or (is_text and any(map(str.isspace, column))):
             for index, value in enumerate(column):
                 if value is None or value == [] or (is_text and not value.strip()):
-                    faults.setdefault(index, missing)
+                    errors.setdefault(index, missing)
                     column[index] = [] if field.many else None
-        return column, faults
+        return column, errors
 
     return required
 
 
-def _table(parts: list[Convert], rows: Sequence[Row]) -> tuple[list[list[Any]], dict[int, str]]:
-    return _columns(parts, zip(*rows, strict=True)) if rows else ([[] for _ in parts], {})
+def _transpose(rows: Sequence[Row], width: int) -> Iterable[Sequence[Any]]:
+    return zip(*rows, strict=True) if rows else [()] * width
 
 
-def _columns(parts: list[Convert], untyped: Iterable[Sequence[Any]]) -> tuple[list[list[Any]], dict[int, str]]:
-    columns, faults = [], dict[int, str]()
-    for convert, cells in zip(parts, untyped, strict=True):
+def _convert_columns(converters: list[Convert], untyped: Iterable[Sequence[Any]]) -> tuple[list[Any], dict[int, str]]:
+    """A row with several invalid cells gets the error of its first."""
+    columns, errors = [], dict[int, str]()
+    for convert, cells in zip(converters, untyped, strict=True):
         column, failed = convert(cells)
         columns.append(column)
-        if failed:
-            faults = failed | faults
-    return columns, faults
+        errors = failed | errors
+    return columns, errors
 
 
 class Typer:
-    """A contract's fields, compiled.
+    """Converts rows to the types of a producer's fields.
 
     A timestamp becomes microseconds since 1970, a date days since 1970, a decimal and JSON their exact text, `many` a
     list without nulls, and a nested object a dict.
@@ -226,13 +240,15 @@ class Typer:
     def __init__(self, contract: Contract) -> None:
         marks = {field.decimal_mark for field in scalar_fields(contract.fields)}
         locale = _Locale(contract.timezone, "," in marks)
-        self._parts = [_field(name, field, locale, name in contract.key) for name, field in contract.fields.items()]
+        self._converters = [
+            _field(name, field, locale, name in contract.key) for name, field in contract.fields.items()
+        ]
 
     def columns(self, rows: list[Row]) -> tuple[list[list[Any]], dict[int, str]]:
-        """One column a field, and why each rejected row, by index, was. A failed cell is None, or an empty list."""
-        columns, faults = _table(self._parts, rows)
-        return list(map(list, columns)), faults
+        """One column for each field, and by index, why rows are rejected. An invalid cell is None or an empty list."""
+        columns, errors = self.convert(_transpose(rows, len(self._converters)))
+        return list(map(list, columns)), errors
 
     def convert(self, untyped: Iterable[Sequence[Any]]) -> tuple[list[Any], dict[int, str]]:
-        """As `columns`, from one untyped column a field. A column of lists or objects can only be iterated."""
-        return _columns(self._parts, untyped)
+        """Like `columns`, but takes untyped columns. A resulting column of lists or objects can only be iterated."""
+        return _convert_columns(self._converters, untyped)

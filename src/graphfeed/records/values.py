@@ -1,4 +1,4 @@
-"""One untyped value to its type. Each ValueError gives a cause and a cure, and never the value."""
+"""Converts one untyped value to its type. Each ValueError gives a cause and a hint, and never the value."""
 
 import math
 import re
@@ -19,8 +19,10 @@ BOOLS = {
 
 DOT_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 """A number whose dot is the decimal mark in some countries, and separates thousands in others."""
-_SET_THE_MARK = 'at the top of the producer, set `decimal_mark:` to the sign that comes before decimals, "," or "."'
-AMBIGUOUS_DOT = f"its dot is ambiguous, since it may separate thousands; {_SET_THE_MARK}"
+_DECIMAL_MARK_HINT = (
+    'at the top of the producer, set `decimal_mark:` to the sign that comes before decimals, "," or "."'
+)
+AMBIGUOUS_DOT = f"its dot is ambiguous, since it may separate thousands; {_DECIMAL_MARK_HINT}"
 
 _ROUNDED = re.compile(r"[+-]?[0-9](?:[.,][0-9]{1,5})?E\+1[1-8]")
 _JSON = msgspec.json.Encoder(decimal_format="number")
@@ -33,13 +35,13 @@ _GROUPED = {
 }
 
 
-def _not_one(value: Any, wanted: str) -> ValueError:
+def _wrong_type(value: Any, expected: str) -> ValueError:
     if isinstance(value, list | tuple):
-        return ValueError(f"expected {wanted} but found a list; set `many: true`, or pick one item in `path`")
+        return ValueError(f"expected {expected} but found a list; set `many: true`, or pick one item in `path`")
     if isinstance(value, dict):
-        return ValueError(f"expected {wanted} but found an object; extend `path`, give it `fields`, or use type json")
-    cure = "mend the value, change the field's `type`, or list it in `nulls:` if it stands for no value"
-    return ValueError(f"expected {wanted}; {cure}")
+        return ValueError(f"expected {expected} but found an object; extend `path`, give it `fields`, or use type json")
+    hint = "fix the value, change the field's `type`, or list it in `nulls:` if it stands for no value"
+    return ValueError(f"expected {expected}; {hint}")
 
 
 def to_string(value: Any) -> str:
@@ -47,7 +49,7 @@ def to_string(value: Any) -> str:
         try:
             return value.encode().decode()
         except UnicodeError:
-            raise ValueError("the text is not valid Unicode; mend it at the source") from None
+            raise ValueError("the text is not valid Unicode; fix it at the source") from None
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, date | time):
@@ -56,10 +58,10 @@ def to_string(value: Any) -> str:
         return to_decimal(value)
     if isinstance(value, int | UUID):
         return str(value)
-    raise _not_one(value, "text")
+    raise _wrong_type(value, "text")
 
 
-def _number(value: Any, mark: str | None, wanted: str) -> Decimal:
+def _number(value: Any, mark: str | None, expected: str) -> Decimal:
     if isinstance(value, str):
         text = value.strip().replace("−", "-")
         if len(text) > 2 * limits.DECIMAL_DIGITS:
@@ -71,13 +73,13 @@ def _number(value: Any, mark: str | None, wanted: str) -> Decimal:
         if _NUMBER.fullmatch(text):
             return Decimal(text)
         if re.fullmatch(r"[+-]?[0-9.,][0-9.,'’\s]*", text):
-            raise ValueError(f"its separators are ambiguous or misplaced; {_SET_THE_MARK}")
+            raise ValueError(f"its separators are ambiguous or misplaced; {_DECIMAL_MARK_HINT}")
     elif isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         number = Decimal(str(value)) if isinstance(value, float) else Decimal(value)
         if number.is_finite():
             return number
         raise ValueError("the number is not finite; send null in its place")
-    raise _not_one(value, wanted)
+    raise _wrong_type(value, expected)
 
 
 def _too_long() -> ValueError:
@@ -119,7 +121,7 @@ def to_decimal(value: Any, mark: str | None = None) -> str:
 def to_bool(value: Any) -> bool:
     found = BOOLS.get(str(value).strip().lower()) if isinstance(value, str | int) else None
     if found is None:
-        raise _not_one(value, "true or false, yes or no, or 1 or 0")
+        raise _wrong_type(value, "true or false, yes or no, or 1 or 0")
     return found
 
 
@@ -128,10 +130,10 @@ def json_text(value: Any) -> str:
 
 
 def to_json(value: Any) -> str:
-    """In a row, text is JSON already: the formats that have objects write them out."""
+    """A string in a row is taken as JSON text, because the formats have already serialized their objects."""
     try:
         text = value if isinstance(value, str) else json_text(value)
         msgspec.json.decode(text, type=msgspec.Raw)
         return msgspec.json.format(text, indent=-1)
     except (msgspec.MsgspecError, ValueError, TypeError, RecursionError):
-        raise ValueError("not valid JSON; mend the value, or use type string") from None
+        raise ValueError("not valid JSON; fix the value, or use type string") from None

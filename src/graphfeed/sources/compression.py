@@ -1,4 +1,4 @@
-"""Opens a file, compressed or not."""
+"""Opens a file, and decompresses it if it is compressed."""
 
 import contextlib
 import threading
@@ -10,8 +10,8 @@ from graphfeed import limits
 from graphfeed.errors import SourceError, Stopped
 
 
-class _Guarded:
-    """Reads until asked to stop, or until the data has expanded past the limit."""
+class _LimitedReader:
+    """Raises once the producer is asked to stop, or once the data has expanded past the limit."""
 
     def __init__(self, stream: IO[bytes], raw: IO[bytes], name: str, stop: threading.Event) -> None:
         self._stream, self._raw, self._name, self._stop = stream, raw, name, stop
@@ -25,13 +25,12 @@ class _Guarded:
         except Exception as error:  # Each compression library has errors of its own.
             if isinstance(error, SourceError | Stopped) or (isinstance(error, OSError) and error.errno):
                 raise
-            raise SourceError(
-                f"{self._name}: the compressed data is damaged or cut short; get the file again"
-            ) from None
+            cause = "the compressed data is damaged or cut short"
+            raise SourceError(f"{self._name}: {cause}; get the file again") from None
         self._size += len(data)
         if self._size > limits.EXPANSION_FREE_BYTES and self._size > limits.EXPANSION_RATIO * self._raw.tell():
-            why = f"the data expands past the limit of {limits.EXPANSION_RATIO} times its size"
-            raise SourceError(f"{self._name}: {why}; unpack the file first if that is expected")
+            cause = f"the data expands past the limit of {limits.EXPANSION_RATIO} times its size"
+            raise SourceError(f"{self._name}: {cause}; decompress the file first if that is expected")
         return data
 
 
@@ -41,7 +40,7 @@ def unpacking(raw: BinaryIO, name: str, stop: threading.Event) -> Iterator[Binar
     from xopen import xopen
 
     with xopen(raw, "rb", threads=0) as stream:
-        yield cast(BinaryIO, _Guarded(stream, raw, name, stop))
+        yield cast(BinaryIO, _LimitedReader(stream, raw, name, stop))
 
 
 @contextlib.contextmanager

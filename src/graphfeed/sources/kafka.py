@@ -20,37 +20,35 @@ from graphfeed.formats.objects import Objects, keys_of
 from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.kafka.scan import offset_of, partition_of, scan
 from graphfeed.records.batches import Batch, Position, Read, Row
-from graphfeed.records.newest import Newest, part
+from graphfeed.records.newest import NewestRows, part
 from graphfeed.records.rows import RowReader
 from graphfeed.records.sizes import groups
 from graphfeed.util.retry import retry_through_outages
 
 
 class KafkaSource:
-    """A read goes from the position to where the topic ends as it begins, and gives each key's newest message.
+    """A read covers the messages from the position to the topic's current end, and lists the newest of each key.
 
-    So no key repeats within a read, and a read from the beginning never takes a record back through its history.
+    So no key repeats within a read, and a read from the beginning never sends a record's old versions again.
     The constructor connects to nothing, and raises ConfigError for a wrong definition.
     """
 
     def __init__(self, project: Project, producer: Producer, where: str, stop: threading.Event) -> None:
         for key in ("format", "records", "encoding", "delimiter", "quoting", "dtd", "namespaces"):
             if getattr(producer, key):
-                raise ConfigError(
-                    f"each message of a `topic` is one Avro record, so `{key}` has no use; remove it", key
-                )
+                cause = f"each message of a `topic` is one Avro record, so `{key}` has no use"
+                raise ConfigError(f"{cause}; remove it", key)
         self._project, self._producer, self._where, self._stop = project, producer, where, stop
         self._topic = producer.topic or ""
         self._objects = Objects(producer, where)
-        self._reading = RowReader(producer)
+        self._reader = RowReader(producer)
         self._has_other_keys = False
-        """The last message that was checked has a key that is not its record's, so a tombstone names no record."""
+        """The last message that was checked has another key than its record, so tombstones identify no record."""
 
     def read(self, position: Position | None) -> Read:
         servers.required("SCHEMA_REGISTRY_URL", self._project.variables)
-        if position and position["topic"] != self._topic:
-            position = None
-        return Read(self._batches(position), complete=position is None)
+        start = position if position and position["topic"] == self._topic else None
+        return Read(self._batches(start), complete=start is None, continues_log=bool(position))
 
     def close(self) -> None:
         if "_registry" in vars(self):
@@ -65,17 +63,17 @@ class KafkaSource:
         return Registry(self._project.variables, self._project.folder)
 
     def _batches(self, position: Position | None) -> Iterator[Batch]:
-        starts, ends, after = self._stretch(position)
+        starts, ends, after = self._offset_range(position)
         if after == position:
             return
-        with closing(Newest(self._reading)) as newest:
+        with closing(NewestRows(self._reader)) as newest:
             for messages in scan(self._cluster, starts, ends):
                 if self._stop.is_set():
                     raise Stopped
                 for batch in self._decoded(messages):
                     yield newest.add(batch)
                     if position and self._producer.version:
-                        # What follows a tombstone may lose to a version sent earlier, so it must not hide the delete.
+                        # A later message may lose to a version that was already sent, so it must not hide a tombstone.
                         yield part(batch, sorted(batch.deleted))
             for batch in newest.batches():
                 if self._stop.is_set():
@@ -83,8 +81,8 @@ class KafkaSource:
                 yield batch
         yield Batch(position=after)
 
-    def _stretch(self, position: Position | None) -> tuple[Offsets, Offsets, Position]:
-        """Where this read starts and ends, and the position after it."""
+    def _offset_range(self, position: Position | None) -> tuple[Offsets, Offsets, Position]:
+        """The offsets at which this read starts and ends, and the position after it."""
         described = self._cluster.layout(self._topic)
         if described is None:
             raise SourceError(f"the topic {self._topic} does not exist; check `topic:` in {self._where}")
@@ -93,16 +91,16 @@ class KafkaSource:
         after = {"topic": self._topic, "id": id, "cursor": [ends[partition] for partition in partitions]}
         if position is None:
             return beginnings, ends, after
-        cure = "produce it once with --full to go on from what the topic holds now"
+        hint = "produce it once with --full to go on from what the topic holds now"
         if position["id"] != id:
-            raise SourceError(f"the topic {self._topic} was deleted and made again; {cure}")
+            raise SourceError(f"the topic {self._topic} was deleted and made again; {hint}")
         starts = dict.fromkeys(partitions, 0) | dict(zip(partitions, position["cursor"], strict=False))
         for partition, start in starts.items():
             place = f"{self._topic} partition {partition[1]}"
             if start < beginnings[partition]:
-                raise SourceError(f"{place}: offsets {start} to {beginnings[partition] - 1} are gone unread; {cure}")
+                raise SourceError(f"{place}: offsets {start} to {beginnings[partition] - 1} are gone unread; {hint}")
             if start > ends[partition]:
-                raise SourceError(f"{place}: it ends at offset {ends[partition]}, but was read to {start}; {cure}")
+                raise SourceError(f"{place}: it ends at offset {ends[partition]}, but was read to {start}; {hint}")
         return starts, ends, after
 
     def _decoded(self, messages: list[Message]) -> Iterator[Batch]:
@@ -111,7 +109,7 @@ class KafkaSource:
                 yield self._batch(group)
 
     def _batch(self, messages: list[Message]) -> Batch:
-        """The rows of messages from one partition. One without a readable value gives only its key."""
+        """The rows for messages from one partition. One without a readable value gives a row with only its key."""
         records: list[Any] = [None] * len(messages)
         broken, deleted = {}, set()
         for index, message in enumerate(messages):
@@ -130,9 +128,9 @@ class KafkaSource:
             key = self._key(messages[index].key() or b"")
             if key is not None and self._has_other_keys:
                 key = None
-                why = "the topic's message keys are not the producer's `key`, so this tombstone names no record"
-                broken.setdefault(index, f"{why}; key the producer as the messages are keyed")
-            batch.rows[index] = self._row_of(key)
+                cause = "the topic's message keys are not the producer's `key`, so this tombstone names no record"
+                broken.setdefault(index, f"{cause}; key the producer as the messages are keyed")
+            batch.rows[index] = self._row_with_key(key)
             if key is None:
                 broken.setdefault(index, "the tombstone's key is neither text nor Avro that gives the producer's `key`")
         batch.marks = [offset_of(message) for message in messages]
@@ -141,16 +139,16 @@ class KafkaSource:
         return batch
 
     def _compare_keys(self, messages: list[Message], batch: Batch, unread: set[int]) -> None:
-        """Check one message of the batch. A topic is keyed in one way, and decoding every key would be slow."""
+        """Check that message keys are record keys. One message is enough, as a topic is keyed in one way."""
         index = next((index for index in range(len(messages)) if index not in unread), None)
         if index is None or (key := self._key(messages[index].key() or b"")) is None:
             return
-        (own, given), unreadable, _ = self._reading.keys([batch.rows[index], self._row_of(key)])
+        (own, given), unreadable, _ = self._reader.keys([batch.rows[index], self._row_with_key(key)])
         if 0 not in unreadable:
             self._has_other_keys = own != given
 
     def _decode(self, data: bytes) -> Any:
-        """As JSON would hold it: times as ISO 8601, decimals and UUIDs as text, bytes as Base64."""
+        """Decode to JSON's types: times become ISO 8601, decimals and UUIDs text, and bytes Base64."""
         return msgspec.to_builtins(retry_through_outages(lambda: self._registry.decode(data), self._stop))
 
     def _key(self, data: bytes) -> dict[str, Any] | None:
@@ -167,5 +165,5 @@ class KafkaSource:
             values = [key.get(path[-1], key.get(name)) for name, path in zip(names, paths, strict=True)]
         return dict(zip(names, values, strict=True)) if len(values) == len(names) and None not in values else None
 
-    def _row_of(self, key: dict[str, Any] | None) -> Row:
+    def _row_with_key(self, key: dict[str, Any] | None) -> Row:
         return [[] if field.many else (key or {}).get(name) for name, field in self._producer.fields.items()]

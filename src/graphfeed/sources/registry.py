@@ -1,15 +1,18 @@
-"""Picks a producer's source."""
+"""The kinds of source. To add one, write its module, add its key to config/producer.py, and add it here."""
 
 import threading
 
 from graphfeed.config.code import resolve
 from graphfeed.config.producer import Producer
 from graphfeed.config.project import Project
-from graphfeed.records.batches import Source
+from graphfeed.formats import registry as formats
+from graphfeed.records.batches import Source, SourceTraits
+
+_TRUNCATABLE_FORMATS = ("csv", "yaml")
 
 
 def open_source(project: Project, name: str, producer: Producer, stop: threading.Event) -> Source:
-    """Compiles the definition, and reads nothing yet. Each kind is imported only when it is used."""
+    """Compile the definition, without reading anything. Each kind is imported only when it is used."""
     definition = project.producers[name]
     with definition.locating():
         if producer.http:
@@ -23,12 +26,27 @@ def open_source(project: Project, name: str, producer: Producer, stop: threading
         if producer.python is not None:
             from graphfeed.sources.python import PythonSource
 
+            # `python:` names either a generator function, or a class that implements Source itself.
             named = resolve(producer.python, project.folder, "python")
-            if isinstance(named, type) and hasattr(named, "read"):
-                # A Source of its own, made like the others here.
-                source: Source = named(producer, project.folder, definition.where, stop)
-                return source
-            return PythonSource(producer, project.folder, definition.where, stop)
+            source_class = named if isinstance(named, type) and hasattr(named, "read") else PythonSource
+            source: Source = source_class(producer, project.folder, definition.where, stop)
+            return source
         from graphfeed.sources.files import FileSource
 
         return FileSource(producer, project.folder, definition.where, stop)
+
+
+def source_traits(producer: Producer) -> SourceTraits:
+    """A kind of source needs a case here only if it differs from the defaults."""
+    if producer.http:
+        return SourceTraits(
+            address=[producer.http.url, producer.http.params],
+            may_be_truncated=formats.name_of(producer) in _TRUNCATABLE_FORMATS,
+            may_skip_history=True,
+            position_is_checksum=True,
+            has_child_requests=bool(producer.http.children),
+        )
+    if producer.file is not None:
+        truncatable = formats.name_of(producer) in _TRUNCATABLE_FORMATS
+        return SourceTraits(address=producer.file, may_be_truncated=truncatable, has_independent_parts=True)
+    return SourceTraits(is_stream=producer.python is not None)

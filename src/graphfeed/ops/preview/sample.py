@@ -20,7 +20,7 @@ from graphfeed.sources.registry import open_source
 class SampledRecord:
     place: str
     key: Any
-    """None if it cannot be read."""
+    """None if the key cannot be read."""
     version: Version
     values: dict[str, Any]
     deleted: bool
@@ -40,11 +40,11 @@ def sample_records(project: Project, name: str, limit: int) -> list[SampledRecor
 def _typed(batch: Batch, contract: Contract) -> Iterator[SampledRecord]:
     if not batch.rows:
         return
-    reading = RowReader(contract)
+    reader = RowReader(contract)
     read_key = key_reader([contract.fields[name].type for name in contract.key])
-    keys, unreadable, unusable = reading.keys(batch.rows)
+    keys, unreadable, unusable = reader.keys(batch.rows)
     keyless = unreadable | unusable
-    columns, versions, deleted, reasons = reading.typed(batch)
+    columns, versions, deleted, reasons = reader.typed(batch)
     for index, cells in enumerate(zip(*columns, strict=True)):
         yield SampledRecord(
             f"{batch.origin}{batch.marks[index]}",

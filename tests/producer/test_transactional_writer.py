@@ -1,6 +1,6 @@
-"""A producer that starts marks the partitions on which a transaction is still open.
+"""A producer that starts writes abort markers to the partitions on which a transaction is still open.
 
-A sound broker cannot be made to forget a transaction, so another producer's stands in for the forgotten one.
+A healthy broker cannot be made to forget a transaction, so another producer's stands in for the forgotten one.
 """
 
 from graphfeed.kafka import topics

@@ -1,4 +1,4 @@
-"""A file that is cut short, or has a row of totals, leads to no wrong grant and no wrong delete."""
+"""A file that is truncated, or has a row of totals, leads to no wrong grant and no wrong delete."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ def produce(site, text, name="a.csv", **options):
 
 
 @pytest.mark.parametrize(("producer", "end"), [(PRODUCER, "\n"), (PRODUCER, ""), (DELETING, "\n"), (DELETING, "")])
-def test_a_stalled_copy_grants_nothing_and_deletes_nothing_until_it_is_confirmed(site, producer, end):
+def test_a_truncated_copy_grants_nothing_and_deletes_nothing_until_it_is_confirmed(site, producer, end):
     produce(site.news(producer, CONSUMER), table(range(20), end))
     site.write("a.csv", table(range(17), "").removesuffix("berly"))
     for _ in range(2):
@@ -39,7 +39,7 @@ def test_a_stalled_copy_grants_nothing_and_deletes_nothing_until_it_is_confirmed
     assert (counts["sent"], counts["deleted"], state(site).error) == (1, 3 * (producer == DELETING), None)
 
 
-def test_a_stalled_copy_of_a_yaml_file_is_refused_too(site):
+def test_a_truncated_copy_of_a_yaml_file_is_refused_too(site):
     text = "".join(f"- id: r{n}\n  reader: kimberly\n" for n in range(5))
     produce(site.news(DELETING.replace("csv", "yml"), CONSUMER), text, "a.yml")
     with pytest.raises(SourceError, match=r"a\.yml #4: the file stops in the middle of a line"):
@@ -47,7 +47,7 @@ def test_a_stalled_copy_of_a_yaml_file_is_refused_too(site):
     assert +produce(site, text.rstrip(), "a.yml") == {"read": 5, "unchanged": 5}
 
 
-def test_a_stalled_copy_under_a_new_name_is_refused_and_loads_once_it_is_whole(site):
+def test_a_truncated_copy_under_a_new_name_is_refused_and_loads_once_it_is_whole(site):
     produce(site.news(DELETING, CONSUMER), table(range(20)))
     (site.folder / "a.csv").unlink()
     with pytest.raises(SourceError, match="middle of a line"):
@@ -71,7 +71,7 @@ def test_a_row_of_totals_that_was_always_there_blocks_no_delete(site, end):
     assert produce(site, table(range(4)) + ",Total,4" + end)["deleted"] == 1
 
 
-def test_a_new_row_without_a_key_closes_the_absent_records_until_deletes_are_allowed(site):
+def test_a_new_row_without_a_key_revokes_the_absent_records_grants_until_deletes_are_allowed(site):
     produce(site.news(DELETING, CONSUMER), table(range(2)))
     site.write("a.csv", table([0]) + ",Total,412\n")
     site.command("run", "--once", status=3)

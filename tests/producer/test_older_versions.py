@@ -1,4 +1,4 @@
-"""A version that goes down is never dropped in silence."""
+"""A row with a lower version than was sent is always counted or reported."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from tests.support import ARTICLES, article
 FOLDER = ARTICLES.replace("articles.jsonl", "'*.jsonl'")
 
 
-def test_a_record_made_again_loses_its_grants_until_one_command_accepts_it(site):
+def test_a_recreated_record_loses_its_grants_until_one_command_accepts_it(site):
     site.news(LISTING).load([article(1, 5555, readers=["eve"]), article(2)])
     site.records([article(1, 1111, readers=["kim"]), article(2)])
     done = site.command("run", "--once", status=3)
@@ -41,13 +41,13 @@ def test_every_message_after_an_accepted_one_repeats_its_sequence(site):
     assert (first.restarted, {each.restarted for each in later}) == (0, {later[0].sequence})
 
 
-def test_when_every_version_becomes_null_every_record_is_closed(site):
+def test_when_every_version_becomes_null_every_record_loses_its_grants(site):
     site.news().load([article(n, 2, open=True) for n in range(150)])
     site.load([article(n, None, open=True) for n in range(150)])
     assert (len(site.letters()), site.column("MATCH (a:Article) WHERE a._public RETURN a.id")) == (150, [])
 
 
-def test_a_corrected_year_is_named_and_a_lagging_replica_heals_by_itself(site, bench):
+def test_a_corrected_year_is_named_and_a_lagging_replica_recovers_by_itself(site, bench):
     rows = [{"id": 1, "updated": "2062-01-01T00:00:00Z"}]
     url = bench.serve(lambda _: rows).url
     site.producer(

@@ -44,8 +44,8 @@ def poll(site):
     return poll
 
 
-def standing(site):
-    """The keys that are open, and those that have lost their grants."""
+def live_and_rejected(site):
+    """The keys whose last message is an upsert, and those whose last is a reject, which revokes their grants."""
     last = {key: envelope.event for key, envelope in envelopes(site)}
     return tuple("".join(sorted(key for key in last if last[key] == event)) for event in (Event.UPSERT, Event.REJECT))
 
@@ -56,7 +56,7 @@ def test_a_failed_parent_keeps_its_records_also_one_that_moved_there_unchanged(s
     shutil.rmtree(os.environ["GRAPHFEED_LEDGERS"])
     with pytest.raises(SourceError, match="B is failed"):
         poll({"A": "e", "B": "failed"})
-    assert (standing(site), state(site).error) == (("bcde", ""), "B is failed")
+    assert (live_and_rejected(site), state(site).error) == (("bcde", ""), "B is failed")
 
 
 def test_a_record_under_two_parents_is_sent_once(site, poll):
@@ -68,9 +68,9 @@ def test_records_without_a_parent_are_spared_by_any_failure_and_then_get_one(sit
     poll({"": "abc"})
     with pytest.raises(SourceError):
         poll({"A": "a", "B": "failed"})
-    assert standing(site) == ("abc", "")
+    assert live_and_rejected(site) == ("abc", "")
     poll({"A": "a", "B": "b"})
-    assert standing(site) == ("ab", "")
+    assert live_and_rejected(site) == ("ab", "")
 
 
 @pytest.mark.parametrize("delete_missing", [True, False])
@@ -78,32 +78,32 @@ def test_an_ignored_parent_loses_its_grants_until_it_answers_again(site, poll, d
     poll({"A": "a", "B": "bc"}, delete_missing)
     assert poll({"A": "a", "B": "ignored"}, delete_missing, full=False)["unknown"] == 2
     assert poll({"A": "a", "B": "ignored"}, delete_missing, full=False) == {}
-    assert standing(site) == ("a", "bc")
+    assert live_and_rejected(site) == ("a", "bc")
     assert all("B is ignored" in letter.reason for letter in site.letters())
 
     poll({"A": "a", "B": "bc"}, delete_missing, full=False)
-    assert (standing(site), site.letters()) == (("abc", ""), [])
+    assert (live_and_rejected(site), site.letters()) == (("abc", ""), [])
     poll({"A": "a", "B": "ignored"}, delete_missing, allow_deletes=True)
-    assert (standing(site), site.letters()) == (("a", ""), [])
+    assert (live_and_rejected(site), site.letters()) == (("a", ""), [])
 
 
 def test_an_ignored_parent_holds_up_no_delete_and_one_that_leaves_meets_the_guard(site, poll):
     poll({"A": "ab", "B": "c", "C": "defghijklmnop"})
     poll({"A": "a", "B": "ignored", "C": "defghijklmnop"})
-    assert standing(site) == ("adefghijklmnop", "c")
+    assert live_and_rejected(site) == ("adefghijklmnop", "c")
     for full in (True, False):
         with pytest.raises(TooManyDeletes, match="14 of 15"):
             poll({"A": "a"}, full=full)
     poll({"A": "a"}, allow_deletes=True)
-    assert (standing(site), site.letters()) == (("a", ""), [])
+    assert (live_and_rejected(site), site.letters()) == (("a", ""), [])
 
 
-def test_a_failure_that_lasts_closes_the_records_but_never_deletes_them(site, poll, monkeypatch):
+def test_a_failure_that_lasts_rejects_the_records_but_never_deletes_them(site, poll, monkeypatch):
     poll({"A": "a", "B": "b"})
     monkeypatch.setattr("graphfeed.producer.absences.FAILURE_SECONDS", 0)
     for options in ({"full": False}, {"allow_deletes": True}):
         with pytest.raises(SourceError):
             poll({"A": "a", "B": "failed"}, **options)
-        assert standing(site) == ("a", "b")
+        assert live_and_rejected(site) == ("a", "b")
     poll({"A": "a", "B": "b"}, full=False)
-    assert (standing(site), state(site).error) == (("ab", ""), None)
+    assert (live_and_rejected(site), state(site).error) == (("ab", ""), None)
