@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphfeed.avro.codec import Encoder
 from graphfeed.kafka.envelope import FORMAT, REJECT_SUFFIX, Envelope, Event
 from graphfeed.producer.dead_letters import DeadLetters
 from graphfeed.producer.state_store import ABSENT, KeyState, StateStore
-from graphfeed.producer.transactional_writer import OutgoingBatch
+from graphfeed.producer.transactional_writer import OutgoingBatch, OutgoingMessage
 from graphfeed.records.batches import Batch, file_of
 from graphfeed.records.keys import Version
 from graphfeed.records.newest import NewestRows, part
@@ -21,7 +21,7 @@ from graphfeed.records.rows import LOWEST, RowReader
 log = logging.getLogger(__name__)
 
 _ABSENT_PLACE = "absent from a full read"
-_OUTCOMES = {Event.UPSERT: "sent", Event.DELETE: "deleted"}
+_Messages = dict[int, OutgoingMessage]
 
 
 class OlderVersions(Enum):
@@ -251,80 +251,88 @@ class ChangeDetector:
         if not indexes:
             return outgoing
         self.sequence = self._next_sequence()
-        values, envelopes, reasons = self._encode(rows, indexes, repeated)
-        outgoing.size += sum(map(len, values))
+        messages, reasons = self._encode(rows, indexes, repeated)
         deferred = []
-        for index, value, envelope in zip(indexes, values, envelopes, strict=True):
-            key = rows.keys[index]
-            state = rows.states.get(key)
-            if state is not None:
-                if envelope.version is None:
-                    envelope.version = state.version
-                envelope.restarted = state.restarted
-                if older is None and _must_defer(envelope, state):
-                    deferred.append(index)
-                    continue
-                if only_newer and envelope.version == state.version:
-                    self.counts["repeated"] += 1
-                    continue
+        for index in [index for index in indexes if rows.keys[index] in rows.states]:
+            key, value, envelope = messages[index]
+            state = rows.states[key]
+            if envelope.version is None:
+                envelope.version = state.version
+            envelope.restarted = state.restarted
+            if older is None and _must_defer(envelope, state):
+                deferred.append(index)
+                del messages[index]
+            elif only_newer and envelope.version == state.version:
+                self.counts["repeated"] += 1
+                del messages[index]
+            elif older and not self._accept_version(outgoing, envelope, state, older):
+                del messages[index]
+            else:
                 if older is None and state.listed_twice and not repeated:
                     self._recount_replaced_row(envelope, state)
-                if older and _is_below(envelope.version, state.version):
-                    if not self._accept_older(outgoing, envelope, state, older):
-                        continue
-                    envelope.restarted = self.sequence
                 envelope.repeated = repeated or state.repeated or state.listed_twice
-            if envelope.version == LOWEST:
-                envelope.version = None
-            if index in reasons:
-                self._dead_letters.open_keyed(outgoing, rows.batch, index, key, reasons[index], self.sequence)
-                outgoing.messages.append((key + REJECT_SUFFIX, None, envelope))
-            else:
-                self._add_accepted(outgoing, key, value, envelope, state)
+                if state.is_rejected:
+                    self._dead_letters.close(outgoing, key)
+                if state.live and value is not None:
+                    self.new_records -= 1  # `_add_messages` counts every upsert as a new record.
         if deferred:
             self._deferred = self._deferred or NewestRows(self._reader)
             self._deferred.add(part(rows.batch, deferred))
-        self._store.record(outgoing.messages, rows.batch.file)
+        self._add_messages(outgoing, rows.batch, messages, reasons)
         return outgoing
 
-    def _encode(
-        self, rows: _Rows, indexes: list[int], repeated: bool
-    ) -> tuple[list[bytes], list[Envelope], dict[int, str]]:
-        """The Avro value and the envelope of each row at `indexes`, and by index, why some rows are rejected."""
+    def _encode(self, rows: _Rows, indexes: list[int], repeated: bool) -> tuple[_Messages, dict[int, str]]:
+        """By index: the message for each row as if its key were new, and why some of the rows are rejected."""
         batch = part(rows.batch, indexes)
         columns, versions, deleted, reasons = self._reader.typed(batch)
-        values = self._encoder.encode(columns)
-        for number, value in enumerate(values):
-            if len(value) > self._max_bytes and number not in deleted:
-                reasons[number] = f"the record takes {len(value):,} bytes, over the limit of {self._max_bytes:,}"
+        values: list[Any] = self._encoder.encode(columns)
+        if max(map(len, values)) > self._max_bytes:
+            for number, size in enumerate(map(len, values)):
+                if size > self._max_bytes and number not in deleted:
+                    reasons[number] = f"the record takes {size:,} bytes, over the limit of {self._max_bytes:,}"
         upsert, sequence, origin, parent = Event.UPSERT, self.sequence, batch.origin, batch.parent
-        envelopes = [
-            Envelope(FORMAT, upsert, sequence, rows.hashes[index], version, f"{origin}{mark}", repeated, 0, parent)
-            for index, version, mark in zip(indexes, versions, batch.marks, strict=True)
-        ]
-        for number in deleted:
-            envelopes[number].event = Event.DELETE
-        for number in reasons:
-            envelopes[number].event = Event.REJECT
-        return values, envelopes, {indexes[number]: reason for number, reason in reasons.items()}
+        keys, hashes, messages = rows.keys, rows.hashes, {}
+        for index, value, version, mark in zip(indexes, values, versions, batch.marks, strict=True):
+            place = f"{origin}{mark}"
+            envelope = Envelope(FORMAT, upsert, sequence, hashes[index], version, place, repeated, 0, parent)
+            messages[index] = (keys[index], value, envelope)
+        for number in deleted.union(reasons):
+            key, _, envelope = messages[indexes[number]]
+            envelope.event = Event.DELETE if number in deleted else Event.REJECT
+            messages[indexes[number]] = (key, None, envelope)
+        return messages, {indexes[number]: reason for number, reason in reasons.items()}
 
-    def _add_accepted(
-        self, outgoing: OutgoingBatch, key: str, value: bytes, envelope: Envelope, state: KeyState | None
+    def _add_messages(
+        self, outgoing: OutgoingBatch, batch: Batch, messages: _Messages, reasons: dict[int, str]
     ) -> None:
-        is_upsert = envelope.event is Event.UPSERT
-        outgoing.messages.append((key, value if is_upsert else None, envelope))
-        self.counts[_OUTCOMES[envelope.event]] += 1
-        if is_upsert and (state is None or not state.live):
-            self.new_records += 1
-        if state is not None and state.is_rejected:
-            self._dead_letters.close(outgoing, key)
+        upserts = 0
+        for index, (key, value, envelope) in messages.items():
+            if envelope.version == LOWEST:
+                envelope.version = None
+            if value is not None:
+                upserts += 1
+                outgoing.size += len(value)
+            elif index in reasons:
+                self._dead_letters.open_keyed(outgoing, batch, index, key, reasons[index], self.sequence)
+                messages[index] = (key + REJECT_SUFFIX, None, envelope)
+            else:
+                self.counts["deleted"] += 1
+        self.counts["sent"] += upserts
+        self.new_records += upserts
+        outgoing.messages += messages.values()
+        self._store.record(outgoing.messages, batch.file)
 
-    def _accept_older(self, outgoing: OutgoingBatch, envelope: Envelope, state: KeyState, older: OlderVersions) -> bool:
-        """Whether to send a row although its version is lower. If not, the row is counted or rejected here."""
+    def _accept_version(
+        self, outgoing: OutgoingBatch, envelope: Envelope, state: KeyState, older: OlderVersions
+    ) -> bool:
+        """Whether a row's version allows sending it. If not, the row is counted or rejected here."""
+        if not _is_below(envelope.version, state.version):
+            return True
         if envelope.event is Event.DELETE and not state.live and not state.is_rejected:
             self.counts["older"] += 1
             return False
         if older is OlderVersions.ACCEPT:
+            envelope.restarted = envelope.sequence
             return True
         # This value is derived from the row's hash but equals no hash. So every read examines the row again, and can
         # still tell that it has already been rejected.
@@ -347,7 +355,7 @@ class ChangeDetector:
             self._warn_of_repeats()
         last_event = Event.UPSERT if state.live else Event.DELETE
         if state.sequence > self._store.sequence_before_read and not state.is_rejected and envelope.event is last_event:
-            self.counts.update({_OUTCOMES[last_event]: -1, outcome: 1})
+            self.counts.update({"sent" if state.live else "deleted": -1, outcome: 1})
         elif state.last_sequence <= self._store.sequence_before_read and self.counts["unchanged"]:
             self.counts.update({"unchanged": -1, outcome: 1})
 

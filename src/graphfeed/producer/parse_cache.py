@@ -2,7 +2,6 @@
 
 The cache does not know what was sent, so it need not agree with Kafka, and losing it only costs time. A dump tends to
 keep its order, so records are stored in blocks as they were read, and only a sample of each block's hashes is indexed.
-PARSE_CACHE_FIGURE
 """
 
 import logging

@@ -1,6 +1,6 @@
 """Reads a source in a separate thread, one batch ahead of the producer.
 
-The thread lets the producer stop, or notice that it was fenced, while a source blocks. READ_AHEAD_FIGURE
+The thread lets the producer stop, or notice that it was fenced, while a source blocks.
 """
 
 import logging

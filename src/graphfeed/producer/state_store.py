@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ log = logging.getLogger(__name__)
 
 ABSENT = -1
 """The content hash in a message about a record that the read did not list. Real hashes are never negative."""
+
+_ROWS_PER_INSERT = 100
+"""Few enough that sqlite3 keeps the compiled statement for each number of rows."""
 
 
 class KeyState(msgspec.Struct, array_like=True, gc=False):
@@ -89,7 +93,7 @@ CREATE TABLE IF NOT EXISTS synced (only INTEGER PRIMARY KEY, stamp, offsets);
 CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, read, last_key, unterminated, last_size, columns);
 CREATE TABLE IF NOT EXISTS schemas (prefix PRIMARY KEY, schema);
 """
-# Rows go in and out as one JSON text, because Python would release and wait for the GIL once for each row.
+# Each statement handles many rows, mostly as JSON, because Python would release and wait for the GIL for each row.
 # The last upsert's version no longer counts once a lower one was accepted, even if that row was then rejected.
 _KEY_STATES = """json_group_array(json_array(
     sent.key, content, iif(restarted > stamp, NULL, json(version)), stamp, live, repeated,
@@ -111,7 +115,7 @@ _FIND = f"SELECT {_KEY_STATES.format(listed_twice='again AND seen = :read')} FRO
 # The next two statements compare sequence numbers, so the order in which messages are recorded does not matter.
 _RECORD_ACCEPTED = """
 INSERT INTO sent (stamp, live, repeated, parent, restarted, seen, file, key, content, version)
-SELECT ?, ?, ?, ?, ?, ?, ?, key, json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?) WHERE true
+SELECT ?, ?, ?, ?, ?, ?, ?, * FROM (VALUES {rows}) WHERE true
 ON CONFLICT DO UPDATE SET
     version = excluded.version, stamp = excluded.stamp, live = excluded.live, repeated = excluded.repeated,
     content = iif(rejected > excluded.stamp, content, excluded.content),
@@ -214,22 +218,23 @@ class StateStore:
         return {state.key: state for state in _decode_states(states)}
 
     def record(self, messages: list[OutgoingMessage], file: str = "") -> None:
-        """Update the state of each message's key. Upserts and deletes that differ only per row share a statement."""
-        groups: defaultdict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
+        """Update the state of each message's key. `file` is the one that listed the records."""
+        groups = defaultdict(list)
         upsert, reject = Event.UPSERT, Event.REJECT
-        for key, _, envelope in messages:
+        for key, _, sent in messages:
             # A float is stored as text, because SQLite rounds a float that it writes as JSON.
-            version = repr(envelope.version) if type(envelope.version) is float else envelope.version
-            if envelope.event is reject:
-                row = (key.removesuffix(REJECT_SUFFIX), envelope.content, envelope.sequence, version)
-                rest = (file_of(envelope.place), envelope.repeated, envelope.parent, envelope.restarted, self.read_id)
-                self._db.execute(_RECORD_REJECT, row + rest)
+            version = repr(sent.version) if type(sent.version) is float else sent.version
+            if sent.event is reject:
+                row = (key.removesuffix(REJECT_SUFFIX), sent.content, sent.sequence, version, file_of(sent.place))
+                self._db.execute(_RECORD_REJECT, (*row, sent.repeated, sent.parent, sent.restarted, self.read_id))
             else:
-                live = envelope.event is upsert
-                shared = (envelope.sequence, live, envelope.repeated, envelope.parent, envelope.restarted)
-                groups[shared][key] = (envelope.content, version)
+                shared = (sent.sequence, sent.event is upsert, sent.repeated, sent.parent, sent.restarted)
+                groups[shared].append((key, sent.content, version))
         for shared, rows in groups.items():
-            self._db.execute(_RECORD_ACCEPTED, (*shared, self.read_id, self._file_id(file), _json(rows)))
+            for start in range(0, len(rows), _ROWS_PER_INSERT):
+                chunk = rows[start : start + _ROWS_PER_INSERT]
+                statement = _RECORD_ACCEPTED.format(rows=",".join(["(?,?,?)"] * len(chunk)))
+                self._db.execute(statement, (*shared, self.read_id, self._file_id(file), *chain.from_iterable(chunk)))
 
     def is_empty(self) -> bool:
         return self._query("SELECT 1 FROM sent LIMIT 1") is None

@@ -120,7 +120,7 @@ class TransactionalWriter:
         """Commit `batches` and any that follow closely, since a transaction costs as much as thousands of records.
 
         Each row read keeps the transaction open a little longer. So a few records are committed at once, and so is
-        anything that `flush` waits for. LINGER_FIGURE
+        anything that `flush` waits for.
         """
         kafka = self._kafka
         kafka.begin_transaction()

@@ -1,6 +1,6 @@
 """Converts rows to typed columns.
 
-A column whose cells all have the usual form is converted in bulk, and any other cell by cell. BULK_FIGURE
+A column whose cells all have the usual form is converted in bulk, and any other cell by cell.
 """
 
 import math
