@@ -254,7 +254,7 @@ class ChangeDetector:
         messages, reasons = self._encode(rows, indexes, repeated)
         deferred = []
         for index in [index for index in indexes if rows.keys[index] in rows.states]:
-            key, value, envelope = messages[index]
+            key, _, envelope = messages[index]
             state = rows.states[key]
             if envelope.version is None:
                 envelope.version = state.version
@@ -270,11 +270,7 @@ class ChangeDetector:
             else:
                 if older is None and state.listed_twice and not repeated:
                     self._recount_replaced_row(envelope, state)
-                envelope.repeated = repeated or state.repeated or state.listed_twice
-                if state.is_rejected:
-                    self._dead_letters.close(outgoing, key)
-                if state.live and value is not None:
-                    self.new_records -= 1  # `_add_messages` counts every upsert as a new record.
+                self._supersede(outgoing, envelope, state)
         if deferred:
             self._deferred = self._deferred or NewestRows(self._reader)
             self._deferred.add(part(rows.batch, deferred))
@@ -301,6 +297,13 @@ class ChangeDetector:
             envelope.event = Event.DELETE if number in deleted else Event.REJECT
             messages[indexes[number]] = (key, None, envelope)
         return messages, {indexes[number]: reason for number, reason in reasons.items()}
+
+    def _supersede(self, outgoing: OutgoingBatch, envelope: Envelope, state: KeyState) -> None:
+        envelope.repeated = envelope.repeated or state.repeated or state.listed_twice
+        if state.is_rejected:
+            self._dead_letters.close(outgoing, state.key)
+        if state.live and envelope.event is Event.UPSERT:
+            self.new_records -= 1  # `_add_messages` counts every upsert as a new record.
 
     def _add_messages(
         self, outgoing: OutgoingBatch, batch: Batch, messages: _Messages, reasons: dict[int, str]

@@ -133,8 +133,7 @@ class Session:
         """
         self.check()
         result = self._send_changes(source, options)
-        for outgoing in self._absent.handle(result, options.allow_deletes):
-            self._send(outgoing)
+        self._send_all(self._absent.handle(result, options.allow_deletes))
         self._commit_poll(result, options)
         # While deletes wait for an unreadable key, that row's dead letter reports the problem, unless it was cleared.
         if result.read.failed or (self._state.deletes_wait and not self._dead_letters.has_keyless()):
@@ -296,7 +295,7 @@ class Session:
     def _send_all(self, batches: Iterable[OutgoingBatch]) -> None:
         for outgoing in batches:
             self._send(outgoing)
-            self._dead_letters.flood(0)
+            self._dead_letters.flood(0)  # These rejects count toward a flood, but only a source's batch raises one.
 
     def _send(self, outgoing: OutgoingBatch, position: Position | None = None) -> None:
         """Queue messages and the position after them, which Kafka will commit in one transaction."""
