@@ -9,6 +9,7 @@ To add a format:
    lists, subclass `objects.ObjectFormat` and write only `parse` and `stream`. yaml.py is the smallest example.
 2. Add one entry to `FORMATS` in registry.py.
 3. Add its name to `Producer.format` in config/producer.py, which validates `format:` and lists it for editors.
+4. Add the module beside `yaml` in the import-linter contract for formats in pyproject.toml.
 """
 
 from collections.abc import Iterator
@@ -42,7 +43,8 @@ class Format(Protocol):
         """Yield the rows of a file, calling only `file.read(size)`.
 
         Memory must stay bounded, so a format that parses a file whole must refuse one over a limit. If a last line
-        that was cut short would still parse, set `Batch.unterminated` when the file lacks a final line break.
+        that was cut short would still parse, set `Batch.unterminated` when the file lacks a final line break, and
+        list the format in `_TRUNCATABLE_FORMATS` in sources/registry.py.
         """
 
     def parse(self, body: bytes, name: str) -> Document:

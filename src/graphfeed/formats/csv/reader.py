@@ -139,7 +139,7 @@ class Csv:
         self._text = TextDecoder(producer.encoding, where)
         self._delimiters = producer.delimiter or ",;\t|"
         self._quoting = producer.quoting
-        self._key_column = _columns({n: f for n, f in self._fields.items() if n in producer.key})[0]
+        self._key_columns = _columns({n: f for n, f in self._fields.items() if n in producer.key})
         self._wanted = _columns(self._fields)
         self._required = _columns({n: f for n, f in self._fields.items() if f.required or n in producer.key})
         self._unmarked_numbers = {
@@ -187,7 +187,7 @@ class Csv:
             return [self.lookup(record, path) for record in records]
 
         broken = {index: record[3] for index, record in enumerate(records) if record[3]}
-        for index in rows_of_totals(column(self._key_column), table):
+        for index in rows_of_totals(column(self._key_columns[0]), table):
             why = "the row looks like totals; remove it, or fill in its empty cells if it is a record"
             broken.setdefault(index, why)
         for name, path in self._unmarked_numbers.items():
