@@ -19,9 +19,10 @@ COUNT = "MATCH (a:Article) RETURN count(a)"
 
 
 def workers(process):
-    """The processes that run jobs: all children but the resource tracker that `multiprocessing` may start."""
-    children = psutil.Process(process.pid).children()
-    return [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
+    """The processes that run jobs: forks of the command, or else of its fork server."""
+    command = psutil.Process(process.pid)
+    forks = [child for child in command.children() if child.cmdline() == command.cmdline()]
+    return forks + [worker for child in command.children() for worker in child.children()]
 
 
 def test_run_once_ends_with_counts_and_a_second_run_changes_nothing(site):

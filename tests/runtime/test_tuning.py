@@ -13,6 +13,7 @@ def settings():
 
 
 def test_the_last_job_to_end_puts_the_settings_back_even_if_it_fails():
+    gc.set_threshold(700, 10, 10)  # Python's default, which an earlier test's call of `main` may have changed.
     before = settings()
 
     @tuned
