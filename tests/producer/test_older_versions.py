@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from graphfeed.kafka.envelope import Event
+from graphfeed.records.sizes import BATCH_ROWS
 from tests.producer.test_producing import LISTING, articles, envelopes
 from tests.sources.http.mock_http import bench_fixture  # noqa: F401
 from tests.support import ARTICLES, article
@@ -61,7 +62,7 @@ def test_a_corrected_year_is_named_and_a_lagging_replica_recovers_by_itself(site
     assert (site.produce()["sent"], site.letters()) == (1, [])
 
 
-@pytest.mark.parametrize("gap", [0, 6000])
+@pytest.mark.parametrize("gap", [0, BATCH_ROWS])
 def test_an_older_copy_in_the_same_read_is_only_counted(site, gap):
     old, new, others = article("k", 1), article("k", 2), articles(range(gap))
     assert +site.news().produce([old, *others, new]) == {"read": gap + 2, "sent": gap + 1, "older": 1}
@@ -78,7 +79,7 @@ def test_an_old_dump_is_only_counted_while_another_file_has_the_newer_version(si
     assert +site.produce() == {"read": 1, "rejected": 1}
 
 
-@pytest.mark.parametrize("gap", [0, 6000])
+@pytest.mark.parametrize("gap", [0, BATCH_ROWS])
 def test_a_key_listed_twice_is_counted_with_one_warning(site, gap, caplog):
     site.news(ARTICLES.replace("version: version\n", ""))
     records = [article("SECRET", title="first"), *articles(range(gap)), article("SECRET", title="last")]

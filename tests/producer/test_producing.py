@@ -13,6 +13,7 @@ from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import REJECT_SUFFIX, unpack
 from graphfeed.kafka.scan import scan
 from graphfeed.kafka.state import read_state
+from graphfeed.records.sizes import BATCH_ROWS
 from tests.support import ARTICLES, article, wait_for
 
 LISTING = ARTICLES + "delete_missing: true\n"
@@ -199,7 +200,7 @@ def test_a_refused_read_stays_refused_though_its_upserts_were_sent(site):
 
 def test_a_log_that_grows_never_shows_an_earlier_occurrence_again(site):
     site.news(ARTICLES.replace("version: version\n", ""))
-    log = [article("k", readers=["kim"]), *articles(range(6000))]
+    log = [article("k", readers=["kim"]), *articles(range(BATCH_ROWS))]
     site.load(log)
     for number, readers in enumerate((["lee"], ["lee"], [])):
         log += [article("k", readers=readers), article(f"new{number}")]
@@ -224,7 +225,7 @@ def test_a_record_without_a_version_is_older_than_one_with(site):
     assert site.produce([article(1, None, removed=True)])["deleted"] == 1
 
 
-@pytest.mark.parametrize("gap", [0, 6000])
+@pytest.mark.parametrize("gap", [0, BATCH_ROWS])
 def test_an_older_version_beside_a_rejected_one_does_not_count_as_a_correction(site, gap):
     old, bad = article("k", 1, readers=["kim"]), article("k", 3, year="rejected")
     site.news(ARTICLES.replace("articles.jsonl", "'*.jsonl'")).load([old])

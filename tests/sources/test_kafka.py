@@ -14,7 +14,8 @@ from confluent_kafka.serialization import MessageField
 from graphfeed.errors import ProjectError, SourceError
 from graphfeed.formats.objects import Objects
 from graphfeed.ops import check
-from tests.avro.registry import Team
+from tests.avro.registry import Team, registry_fixture  # noqa: F401
+from tests.sources.http.mock_http import bench_fixture  # noqa: F401
 from tests.support import wait_for
 
 TITLES = "MATCH (a:Article) RETURN a.title"
