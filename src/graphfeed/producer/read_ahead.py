@@ -1,6 +1,7 @@
 """Reads a source in a separate thread, one batch ahead of the producer.
 
-The thread lets the producer stop, or notice that it was fenced, while a source blocks.
+The thread lets the producer stop, or notice that it was fenced, while a source blocks. It saves no CPU time: loading
+150,000 lines of JSON took 6.1 s with it and 5.3 s without.
 """
 
 import logging

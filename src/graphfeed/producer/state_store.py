@@ -4,9 +4,9 @@ import logging
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,8 +28,7 @@ log = logging.getLogger(__name__)
 ABSENT = -1
 """The content hash in a message about a record that the read did not list. Real hashes are never negative."""
 
-_ROWS_PER_INSERT = 100
-"""Few enough that sqlite3 keeps the compiled statement for each number of rows."""
+_ROWS_PER_INSERT = 1024
 
 
 class KeyState(msgspec.Struct, array_like=True, gc=False):
@@ -65,6 +64,16 @@ class KeyState(msgspec.Struct, array_like=True, gc=False):
     def highest_version(self) -> Version:
         versions = (self.version, self.rejected_version if self.is_rejected else None)
         return max((version for version in versions if version is not None), default=None)
+
+
+class SharedFields(NamedTuple):
+    """What the envelopes of some upserts or deletes have in common."""
+
+    sequence: int
+    live: bool
+    repeated: bool
+    parent: str
+    restarted: int
 
 
 class FileEnd(NamedTuple):
@@ -201,13 +210,16 @@ class StateStore:
 
     def mark_listed(self, hashes: dict[str, int], parent: str, file: str) -> tuple[set[str], dict[str, KeyState]]:
         """Mark keys as listed by the current read. Returns the unchanged keys, and the states of other known keys."""
-        unchanged, others = self._query(
+        unchanged_json, others = self._query(
             _COMPARE, hashes=_json(hashes), parent=parent, resend_rejects=self.resend_rejects
         )
         states = {state.key: state for state in _decode_states(others)}
-        self._query(_MARK_LISTED, keys=unchanged, unchanged=True, file=self._file_id(file))
-        self._query(_MARK_LISTED, keys=_json(list(states)), unchanged=False, file=self._file_id(file))
-        return set(msgspec.json.decode(unchanged)), states
+        unchanged = set(msgspec.json.decode(unchanged_json))
+        if unchanged:
+            self._query(_MARK_LISTED, keys=unchanged_json, unchanged=True, file=self._file_id(file))
+        if states:
+            self._query(_MARK_LISTED, keys=_json(list(states)), unchanged=False, file=self._file_id(file))
+        return unchanged, states
 
     def confirm(self, keys: list[str]) -> None:
         """Set `KeyState.confirmed` for the rest of this read."""
@@ -222,19 +234,26 @@ class StateStore:
         groups = defaultdict(list)
         upsert, reject = Event.UPSERT, Event.REJECT
         for key, _, sent in messages:
-            # A float is stored as text, because SQLite rounds a float that it writes as JSON.
-            version = repr(sent.version) if type(sent.version) is float else sent.version
             if sent.event is reject:
-                row = (key.removesuffix(REJECT_SUFFIX), sent.content, sent.sequence, version, file_of(sent.place))
-                self._db.execute(_RECORD_REJECT, (*row, sent.repeated, sent.parent, sent.restarted, self.read_id))
+                row = (key.removesuffix(REJECT_SUFFIX), sent.content, sent.sequence, _exact(sent.version))
+                rest = (file_of(sent.place), sent.repeated, sent.parent, sent.restarted, self.read_id)
+                self._db.execute(_RECORD_REJECT, row + rest)
             else:
                 shared = (sent.sequence, sent.event is upsert, sent.repeated, sent.parent, sent.restarted)
-                groups[shared].append((key, sent.content, version))
+                groups[shared].append((key, sent.content, sent.version))
         for shared, rows in groups.items():
-            for start in range(0, len(rows), _ROWS_PER_INSERT):
-                chunk = rows[start : start + _ROWS_PER_INSERT]
-                statement = _RECORD_ACCEPTED.format(rows=",".join(["(?,?,?)"] * len(chunk)))
-                self._db.execute(statement, (*shared, self.read_id, self._file_id(file), *chain.from_iterable(chunk)))
+            self.record_accepted(rows, SharedFields(*shared), file)
+
+    def record_accepted(self, rows: Iterable[tuple[str, int, Version]], shared: SharedFields, file: str) -> None:
+        """Record upserts or deletes, each given as its key, content hash and version."""
+        remaining = iter(rows)
+        while cells := list[Any](chain.from_iterable(islice(remaining, _ROWS_PER_INSERT))):
+            if float in set(map(type, cells[2::3])):
+                cells[2::3] = map(_exact, cells[2::3])
+            # Repeating the last row changes nothing, and leaves SQLite only a few sizes of statement to compile.
+            cells += cells[-3:] * (-(len(cells) // 3) % 64)
+            statement = _RECORD_ACCEPTED.format(rows=",".join(["(?,?,?)"] * (len(cells) // 3)))
+            self._db.execute(statement, [*shared, self.read_id, self._file_id(file), *cells])
 
     def is_empty(self) -> bool:
         return self._query("SELECT 1 FROM sent LIMIT 1") is None
@@ -305,6 +324,11 @@ class StateStore:
                 # The topic does not say how a file ended, so assume that it never ends with a line break.
                 self._db.execute("INSERT OR IGNORE INTO files VALUES (?, 0, '', 1, 0, '')", (file,))
         return highest
+
+
+def _exact(version: Version) -> int | str | None:
+    """A float is stored as text, because SQLite rounds a float that it writes as JSON."""
+    return repr(version) if isinstance(version, float) else version
 
 
 def _json(value: object) -> str:

@@ -117,10 +117,10 @@ class TransactionalWriter:
             self._kafka.abort_transaction(TIMEOUT)
 
     def _commit(self, batches: list[OutgoingBatch], state: ProducerState) -> None:
-        """Commit `batches` and any that follow closely, since a transaction costs as much as thousands of records.
+        """Commit `batches` and any that follow closely, since a transaction is costly for the broker.
 
         Each row read keeps the transaction open a little longer. So a few records are committed at once, and so is
-        anything that `flush` waits for.
+        anything that `flush` waits for. The producer itself saves no CPU time by this.
         """
         kafka = self._kafka
         kafka.begin_transaction()

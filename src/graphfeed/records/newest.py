@@ -27,12 +27,14 @@ def part(batch: Batch, indexes: list[int]) -> Batch:
     """A new batch of the rows at `indexes`, without a position."""
     if batch.fill:
         batch.fill(indexes)
-    rows, marks = [batch.rows[index] for index in indexes], [batch.marks[index] for index in indexes]
-    selected = Batch(rows, batch.origin, marks, parent=batch.parent)
-    if batch.broken or batch.deleted:
-        selected.broken = {new: batch.broken[old] for new, old in enumerate(indexes) if old in batch.broken}
-        selected.deleted = frozenset(new for new, old in enumerate(indexes) if old in batch.deleted)
-    return selected
+    return Batch(
+        [batch.rows[index] for index in indexes],
+        batch.origin,
+        [batch.marks[index] for index in indexes],
+        {new: batch.broken[old] for new, old in enumerate(indexes) if old in batch.broken},
+        deleted=frozenset(new for new, old in enumerate(indexes) if old in batch.deleted),
+        parent=batch.parent,
+    )
 
 
 class NewestRows:
