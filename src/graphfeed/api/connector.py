@@ -47,6 +47,7 @@ class Connector:
             raise ProjectError(f"a connector runs one consumer; name one of: {', '.join(names) or '(none)'}")
         self.consumer = names[0]
         check.check(self.project, consumers=names)
+        self._load_target = f"{self.project.group(self.consumer)} into {self.project.consumer(self.consumer).graph}"
         self._driver = driver
         self._resources, self._closed = ExitStack(), threading.Event()
         self._completed = 0
@@ -144,10 +145,6 @@ class Connector:
             Job("replay", self.consumer, True).perform(self.project, self._closed, tally, client=self._driver)
         return tally
 
-    @property
-    def _load_target(self) -> str:
-        return f"{self.project.group(self.consumer)} into {self.project.consumer(self.consumer).graph}"
-
     def _check_open(self) -> None:
         if self._closed.is_set():
             raise StateError("the connector is closed; make a new one")
@@ -158,9 +155,8 @@ class Connector:
         self._check_open()
         number = _STAGES.index(name)
         if number > self._completed:
-            raise StateError(
-                f"{name}() needs {_STAGES[self._completed]}() to have run; call that first, or use ingest()"
-            )
+            missing = _STAGES[self._completed]
+            raise StateError(f"{name}() needs {missing}() to have run; call that first, or use ingest()")
         self._completed = number
         with self._logged(name, target) as tally:
             yield tally

@@ -88,11 +88,10 @@ class _TopicDecoder:
             key = self._parse_key(data.decode())
         except (TypeError, ValueError, RecursionError):
             raise BadRecord(_BAD_KEY) from None
-        if self._key_classes != [str]:  # Any text is a valid string key.
-            parts = key if len(self._key_classes) > 1 else [key]
-            overflows = any(type(part) is int and part not in _INT64 for part in parts)
-            if overflows or list(map(type, parts)) != self._key_classes:
-                raise BadRecord(_BAD_KEY)
+        parts = key if len(self._key_classes) > 1 else [key]
+        overflows = any(type(part) is int and part not in _INT64 for part in parts)
+        if overflows or list(map(type, parts)) != self._key_classes:
+            raise BadRecord(_BAD_KEY)
         return self._mapper.key(key)
 
     def read_envelopes(self, messages: list[Message], batch: DecodedBatch) -> list[tuple[Message, Change]]:

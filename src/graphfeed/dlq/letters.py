@@ -41,15 +41,11 @@ class DeadLetter(msgspec.Struct, kw_only=True):
         self.place, self.reason = truncate(self.place), truncate(self.reason)
         if self.key is not None:
             self.key = truncate(self.key, limits.KEY_BYTES)
-        if self.values is not None and not _fits(self.values):
+        try:
+            if len(msgspec.json.encode(self.values)) > _VALUES_BYTES:
+                self.values = None
+        except (TypeError, ValueError, OverflowError, RecursionError):
             self.values = None
-
-
-def _fits(values: dict[str, Any]) -> bool:
-    try:
-        return len(msgspec.json.encode(values)) <= _VALUES_BYTES
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return False
 
 
 _decode_json = msgspec.json.Decoder(DeadLetter, float_hook=exact_json.number).decode

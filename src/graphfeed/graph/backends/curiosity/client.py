@@ -87,7 +87,7 @@ class Client:
         self._base = _base_url(required("CURIOSITY_ENDPOINT", variables))
         token = required("CURIOSITY_TOKEN", variables).strip().removeprefix("Bearer ")
         if not (token.isascii() and token.isprintable()):
-            raise ProjectError("CURIOSITY_TOKEN holds a character that no token has; copy it again from the workspace")
+            raise ProjectError("CURIOSITY_TOKEN has a character that no token has; copy it again from the workspace")
         self._headers = {"Authorization": f"Bearer {token}"}
         self._connector = connector
         self._http, self._injected = http or httpx.Client(), http is not None
@@ -134,10 +134,8 @@ class Client:
 
     def scan(self, type: str, fields: list[str]) -> Iterator[Emitted]:
         """Yield every node of a type. Pages are fetched by position, so write nothing until the last one is read."""
-        skip = 0
-        while page := self._query(
-            [_step("StartAt", nodeType=type), _step("Skip", count=skip), _step("Take", count=_PAGE)], fields
-        ):
+        start, take, skip = _step("StartAt", nodeType=type), _step("Take", count=_PAGE), 0
+        while page := self._query([start, _step("Skip", count=skip), take], fields):
             yield from page
             skip += len(page)
 
