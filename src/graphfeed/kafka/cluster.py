@@ -148,10 +148,12 @@ class Cluster:
         self._wait_for_connection(errors)
 
     def producer(self, transactional_id: str | None = None) -> Producer:
-        required = {"enable.idempotence": True, "partitioner": "murmur2_random", "allow.auto.create.topics": False}
+        required = {"partitioner": "murmur2_random", "allow.auto.create.topics": False}
         if transactional_id:
             return self._client(Producer, _PRODUCER | _TRANSACTIONAL, required | {"transactional.id": transactional_id})
-        return self._client(Producer, _PRODUCER, required)
+        # An idempotent producer waits half a second for its id. These write to compacted topics, where a duplicate
+        # does no harm, and one request at a time keeps their order.
+        return self._client(Producer, _PRODUCER, required | {"acks": "all", "max.in.flight": 1})
 
     @contextmanager
     def pooled_producer(self) -> Iterator[Producer]:
