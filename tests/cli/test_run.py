@@ -83,7 +83,7 @@ def test_children_do_not_outlive_a_killed_run(site):
 def test_one_failing_source_does_not_stop_the_others(site):
     site.news().records([article(1)])
     site.producer("lost", ARTICLES.replace("articles.jsonl", "lost.jsonl"))
-    site.consumer("lost", "map: {lost: {node: Lost}}")
+    site.consumer("lost", "map: {lost: {node: LostTopic}}")
     assert "lost.jsonl" in site.command("run", "--once", status=1).stderr
     assert site.column(COUNT) == [1]
 

@@ -8,7 +8,7 @@ import pytest
 
 from graphfeed.connectors.ready_made import connector_files, needed_variables, ready_made
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.schema import node_types_in
+from graphfeed.graph.model.schema import node_types_of
 from graphfeed.ops import check
 from graphfeed.ops.init.scaffold import add_files
 from tests.sources.http.mock_http import (
@@ -48,7 +48,7 @@ def test_a_connector_has_no_default_address_and_a_current_schema(name):
 def test_no_two_connectors_share_a_label():
     project = ready_made()
     schemas = [ProjectMappings(project, name).layout.elements for name in ["news", *NAMES]]
-    labels = [{node.label for each in own for node in node_types_in(each)} - {"_Record"} for own in schemas]
+    labels = [{node.label for node in node_types_of(own)} - {"_Record"} for own in schemas]
     assert sum(map(len, labels)) == len(set().union(*labels))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphfeed.graph.plan.planner import Plan
+from graphfeed.graph.plan.plan import Plan
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import HEADER, Envelope, Event, pack
 from tests.support import ARTICLES, NEWS, article

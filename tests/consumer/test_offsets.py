@@ -149,14 +149,14 @@ def test_a_frozen_consumer_that_wakes_leaves_the_newer_version(site):
     site.produce(records(50))
     freeze_after_reading = """
         import os, signal, threading
-        from graphfeed.graph.backends.neo4j.write import Write
-        carry_out, once = Write.carry_out, threading.Lock()
-        def frozen(write, in_turn):
+        from graphfeed.graph.backends.neo4j.write import BatchWrite
+        carry_out, once = BatchWrite.carry_out, threading.Lock()
+        def frozen(write, has_writer_lock):
             if write.plan.deltas and once.acquire(False):
                 print("freezing", flush=True)
                 os.kill(os.getpid(), signal.SIGSTOP)
-            carry_out(write, in_turn)
-        Write.carry_out = frozen
+            carry_out(write, has_writer_lock)
+        BatchWrite.carry_out = frozen
     """
     frozen = site.start("consume", "--once", code=freeze_after_reading)
     wait_for(lambda: "freezing" in frozen.output())

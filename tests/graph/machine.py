@@ -1,13 +1,22 @@
 """A state machine that feeds a graph any history of messages, in any order, and compares it with the reference."""
 
+import os
 from dataclasses import asdict
 
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from graphfeed.config.project import Project
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.changes import NOTHING, Change, Changes
+from graphfeed.graph.model.changes import DELETED, Change, Changes
 from tests.graph.reference import LABELS, PROJECTS, Article, Message, expected
 
 LISTS = ("tags", "cites", "notes", "files", "readers")
@@ -85,11 +94,20 @@ def wiki_project():
     return Project("wiki", {"pages": API, "groups": API}, consumers, variables=OWN_NAME)
 
 
+def run(machine, examples, **options):
+    """The histories are the same in each run. GRAPHFEED_MODEL_EXAMPLES asks for another number of them."""
+    options |= {"max_examples": int(os.environ.get("GRAPHFEED_MODEL_EXAMPLES", examples)), "stateful_step_count": 15}
+    fixed = {"derandomize": True, "deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+    run_state_machine_as_test(machine, settings=settings(**fixed, **options))
+
+
 class Convergence(RuleBasedStateMachine):
     """A subclass sets `graph_name`, and supplies `connect(project, layout)`, `wipe()` and `observe()`."""
 
     graph_name = "neo4j"
     variables = None
+    schemas = None
+    """A table for all mappings. Without one, each mapping has its own, and must read the others' from the graph."""
     producers = ("articles", "articles", "articles", "dump", "dump", "teams", "pages", "groups")
 
     def __init__(self):
@@ -114,7 +132,7 @@ class Convergence(RuleBasedStateMachine):
     def open_graph(self, project):
         if project.name in self.graphs:
             self.graphs[project.name].close()
-        self.models[project.name] = model = ProjectMappings(project, "news")
+        self.models[project.name] = model = ProjectMappings(project, "news", self.schemas)
         self.graphs[project.name] = self.connect(project, model.layout)
         self.graphs[project.name].open({}, revert=True)
 
@@ -132,14 +150,11 @@ class Convergence(RuleBasedStateMachine):
         changes = []
         for message in messages:
             mapper = model.mappers[message.producer]
-            content = NOTHING if message.article == "deleted" else None
+            content = DELETED if message.article == "deleted" else None
             if isinstance(message.article, Article):
                 (content,) = mapper.map([record_of(message.article)], [message.key])
-            changes.append(
-                Change(
-                    mapper.record_type.id, message.key, message.sequence, message.version, content, message.restarted
-                )
-            )
+            position = message.key, message.sequence, message.version
+            changes.append(Change(mapper.record_type.id, *position, content, message.restarted))
         return Changes(changes, model.peers)
 
     @rule(data=st.data(), late=st.sets(st.integers(0, 4), max_size=2))

@@ -9,16 +9,16 @@ from graphfeed.dlq.letters import DeadLetter
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.consumer_state import ConsumerState
-from graphfeed.graph.model.nodes import marker_key, marker_scope, signature
-from graphfeed.graph.model.provenance import NodeState, Provenance, RecordState, read_provenance
-from graphfeed.graph.model.schema import learn
-from graphfeed.graph.plan.shared_properties import value_hash
+from graphfeed.graph.model.names import node_name, signature
+from graphfeed.graph.model.provenance import Provenance, RecordState, read_provenance
+from graphfeed.graph.model.schema_table import SchemaTable
+from graphfeed.graph.model.values import value_hash
 from graphfeed.kafka.envelope import Envelope, Event, unpack
 from graphfeed.kafka.state import ProducerState
 from tests.support import ROOT
 
 ENVELOPE = b"\x97\x01\x02\x05\x06\x07\xa7a.xml:3\xc3"
-SHAPES = {
+ELEMENTS = {
     "r0bVxzwi": '{"shape":"Owner","project":"news","producer":"articles","kind":["Article",[["id",""]]],"has_node":true}',
     "F-gPt_76": '{"shape":"NodeShape","kind":["Article",[["id",""]]],"columns":[["at","timestamp"]],"labels":[]}',
     "Ph1GLI4g": '{"shape":"GiftShape","kind":["User",[["login",""]]],"columns":[["name",""]]}',
@@ -32,24 +32,25 @@ def test_an_envelope():
         unpack([("graphfeed", ENVELOPE.replace(b"\x01", b"\x03", 1))])
 
 
-def test_shapes_and_the_names_made_from_them():
-    assert [learn(text).id for text in SHAPES.values()] == list(SHAPES)
-    owner = learn(SHAPES["r0bVxzwi"])
-    assert marker_key(marker_scope(owner), "é") == 'lSfoN388 "é"'
-    assert (signature(NodeState(owner.node_type, "7")), value_hash("Ann")) == ("6180fd01c497b36e", 17558940648629)
+def test_schema_elements_and_the_names_made_from_them():
+    schemas = SchemaTable()
+    assert [schemas.add_stored(text).id for text in ELEMENTS.values()] == list(ELEMENTS)
+    node_type = schemas.record_type("r0bVxzwi").node_type
+    assert node_name(node_type, "é") == 'lSfoN388 "é"'
+    assert (signature(node_type, "7"), value_hash("Ann")) == ("6180fd01c497b36e", 17558940648629)
 
 
-def test_a_book():
+def test_a_provenance():
     stored = (
         '{"r":{"o":[5,2,9,"s",{"e":["kim"]},{"o":[6,3]},"m"]},"p":{"a s":"s"},"o":["a"],"g":{"n":["a",1]},"f":true}'
     )
-    entry = RecordState(
+    state = RecordState(
         sequence=5, version=2, digest=9, element="s", parts={"e": ["kim"]}, quarantine={"o": (6, 3)}, mapping="m"
     )
-    assert read_provenance(stored) == Provenance({"o": entry}, {"a s": "s"}, gifts={"n": ("a", 1)}, foreign=True)
+    assert read_provenance(stored) == Provenance({"o": state}, {"a s": "s"}, setters={"n": ("a", 1)}, foreign=True)
 
 
-def test_a_consumers_mappings():
+def test_a_consumers_state():
     stored = '{"format":1,"current":"b","replaced":["a"],"replayed":"","restricted":["Article"],"uses":{"s":"a"}}'
     assert ConsumerState.read(stored).outdated() == ["s"]
     with pytest.raises(GraphfeedError, match="newer graphfeed"):
@@ -67,7 +68,7 @@ def test_the_fingerprints_of_mappings():
     """If one of these changed, every user of such a mapping would need a replay."""
     project = Project.load(ROOT, dict.fromkeys(["NEWS_API", "CATALOG_DIR", "OSI_FILES", "DBLP_FILE"], "unused"))
     compiled = {name: ProjectMappings(project, name) for name in ("news", "catalog", "osi", "dblp")}
-    assert {name: [each.layout.fingerprint, *each.tags.values()] for name, each in compiled.items()} == {
+    assert {name: [each.layout.fingerprint, *each.hashes.values()] for name, each in compiled.items()} == {
         "news": ["zsswZA0G0wU", "I0Ts9L", "xzJLCP"],
         "catalog": ["MlLGkZ0VFpc", "ZS0J_q"],
         "osi": ["pvNtuoA1SMI"],

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 from graphfeed.config.code import resolve
 from graphfeed.config.project import Project
 from graphfeed.errors import GraphfeedError, ProjectError, StateError, Stopped
-from graphfeed.graph.backends.registry import connect_neo4j
+from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.load_filter import check_load_filter
 from graphfeed.graph.model.changes import LoadFilter
+from graphfeed.graph.model.inspection import Inspector
 from graphfeed.ops import check
 from graphfeed.ops.dry_run import dry_run
 from graphfeed.runtime.jobs import Job
@@ -72,7 +73,10 @@ class Connector:
 
     @cached_property
     def _connection(self) -> "Connection":
-        return self._resources.enter_context(closing(connect_neo4j(self.project, self._driver)))
+        return self._resources.enter_context(closing(registry.connect_neo4j(self.project, self._driver)))
+
+    def _inspector(self) -> Inspector:
+        return registry.inspect(self.project, client=self.connection.driver)
 
     def extract(
         self,

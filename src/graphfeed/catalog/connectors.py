@@ -38,7 +38,7 @@ class CatalogConnector(_ReadyMade):
 
     def export(self, folder: str | Path) -> int:
         """Write the graph's catalogue as 14 files. Returns the number of rows."""
-        return export_folder(self.connection, Path(folder))
+        return export_folder(self._inspector(), Path(folder))
 
 
 class OsiConnector(_ReadyMade):
@@ -49,7 +49,7 @@ class OsiConnector(_ReadyMade):
 
     def export(self, model: str, file: str | Path) -> int:
         """Write the model of that name. Returns the number of its datasets."""
-        return export_model(self.connection, model, Path(file))
+        return export_model(self._inspector(), model, Path(file))
 
 
 class BigQueryConnector(_ReadyMade):

@@ -7,65 +7,84 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from graphfeed.catalog.folder_export import keyed_by_id
 from graphfeed.catalog.ids import last_name, make_id
 from graphfeed.catalog.osi_models import as_text
 from graphfeed.config.base import unknown
 from graphfeed.errors import ProjectError
-from graphfeed.graph.backends.neo4j.connection import Connection
+from graphfeed.graph.model.inspection import Inspector, Neighbour
 from graphfeed.ops.export.output import opened
 
 Part = dict[str, Any]
 
-
-def _part(node: str, *more: str) -> str:
-    """A node's properties with its expressions, and with those of its aspects that are this model's."""
-    aspects = f"[({node})-[:HAS_ASPECT]->(a:Aspect) WHERE left(a.id, size(a.id) - 33) = $id | properties(a)]"
-    expressions = f"[({node})-[:HAS_EXPRESSION]->(x:Expression) | properties(x)]"
-    return f"{node} {{{', '.join(['.*', f'aspects: {aspects}', f'expressions: {expressions}', *more])}}}"
+_PAIRS = ("from_columns", "to_columns")
 
 
-_MODEL = "MATCH (m:Domain:OsiSemanticModel {id: $id})"
-_FIELDS = f"fields: [(n)-[:HAS_COLUMN|USES_COLUMN]->(c:OsiColumn) | {_part('c')}]"
-_DATASETS = f"{_MODEL}-[:HAS_TABLE|HAS_QUERY]->(n) RETURN {_part('n', _FIELDS)}"
-_METRICS = f"{_MODEL}-[:HAS_METRIC]->(n) RETURN {_part('n')}"
-_JOINS = f"""
-MATCH (s)<-[:HAS_SOURCE_TABLE]-(n:Join)-[:HAS_TARGET_TABLE]->(t) WHERE n.id STARTS WITH $id + '.'
-RETURN {_part("n", "source: s.id", "target: t.id")}
-"""
+class _Model:
+    """Reads the parts of one model, by following the edges from its Domain node."""
+
+    def __init__(self, graph: Inspector, id: str) -> None:
+        self._graph, self._id = graph, id
+
+    def part(self, label: str, properties: Part) -> Part:
+        """A node's properties, with its neighbours, its expressions, and those of its aspects that are this model's."""
+        neighbours = self._graph.neighbours(keyed_by_id(label), properties["id"])
+        # An aspect's id is that of its model, a dot, and a hash.
+        aspects = [each for each in _targets(neighbours, "HAS_ASPECT") if each["id"].rpartition(".")[0] == self._id]
+        expressions = _targets(neighbours, "HAS_EXPRESSION")
+        return properties | {"neighbours": neighbours, "aspects": aspects, "expressions": expressions}
+
+    def parts(self, owner: Part, label: str, *edge_types: str, with_label: str | None = None) -> list[Part]:
+        neighbours = [each for each in owner["neighbours"] if (with_label or label) in each.labels]
+        return [self.part(label, each) for each in _in_order(_targets(neighbours, *edge_types))]
+
+    def datasets(self, model: Part) -> list[Part]:
+        datasets = _in_order(self.parts(model, "Table", "HAS_TABLE") + self.parts(model, "Query", "HAS_QUERY"))
+        for dataset in datasets:
+            dataset["fields"] = self.parts(dataset, "Column", "HAS_COLUMN", "USES_COLUMN", with_label="OsiColumn")
+        return datasets
+
+    def joins(self, datasets: list[Part]) -> list[Part]:
+        """The joins of this model that start at one of the datasets. Each gets the ids of its two ends."""
+        joins = []
+        for dataset in datasets:
+            for each in dataset["neighbours"]:
+                join = each.properties
+                if each.edge_type == "HAS_SOURCE_TABLE" and join["id"] == f"{self._id}.{make_id(join['name'])}":
+                    part = self.part("Join", join)
+                    for target in _targets(part["neighbours"], "HAS_TARGET_TABLE"):
+                        joins.append(part | {"source": dataset["id"], "target": target["id"]})
+        return _in_order(joins)
 
 
-def export_model(connection: Connection, name: str, output: Path | None) -> int:
+def _targets(neighbours: list[Neighbour], *edge_types: str) -> list[Part]:
+    return [each.properties for each in neighbours if each.outgoing and each.edge_type in edge_types]
+
+
+def export_model(graph: Inspector, name: str, output: Path | None) -> int:
     """Returns the number of datasets."""
-    id = make_id(name)
-
-    def parts(statement: str) -> list[Part]:
-        return _in_order([part for (part,) in connection.ask(statement, id=id)])
-
-    found = parts(f"{_MODEL} RETURN {_part('m')}")
+    reader = _Model(graph, make_id(name))
+    found = [node for node in graph.nodes(keyed_by_id("Domain"), make_id(name)) if "OsiSemanticModel" in node.labels]
     if not found:
-        names = [each for (each,) in connection.ask("MATCH (m:OsiSemanticModel) RETURN m.name ORDER BY m.name")]
-        raise ProjectError(unknown("model", name, names))
-    (model,) = found
-    datasets = {part["id"]: _dataset(part) for part in parts(_DATASETS)}
-    joins = [part for part in parts(_JOINS) if part["id"] == f"{id}.{make_id(part['name'])}"]
+        raise ProjectError(unknown("model", name, [row[0] for row in graph.rows("OsiSemanticModel", ["name"], "name")]))
+    model = reader.part("Domain", found[0].properties)
+    parts = reader.datasets(model)
+    datasets = {part["id"]: _dataset(part) for part in parts}
     relationships = [
         _named(part, {"from": datasets[part["source"]]["name"], "to": datasets[part["target"]]["name"]}, *_PAIRS)
-        for part in joins
-        if {part["source"], part["target"]} <= datasets.keys()
+        for part in reader.joins(parts)
+        if part["target"] in datasets
     ]
-    metrics = [_named(part, {}) for part in parts(_METRICS)]
+    metrics = [_named(part, {}) for part in reader.parts(model, "Metric", "HAS_METRIC")]
     written = _named(model, {}) | {"datasets": list(datasets.values())}
     written |= _present({"relationships": relationships, "metrics": metrics})
     yaml = YAML(typ="safe", pure=True)
-    # Under 1.1's rules more texts are quoted, such as NO, so that readers of either version see text.
+    # YAML 1.1 quotes more texts, such as NO, so that readers of either version take them as text.
     yaml.version, yaml.default_flow_style, yaml.width = (1, 1), False, 2**30
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     with opened(output) as file:
         yaml.dump(_present({"version": model.get("osi_version") or None, "semantic_model": [written]}), file)
     return len(datasets)
-
-
-_PAIRS = ("from_columns", "to_columns")
 
 
 def _in_order(parts: list[Part]) -> list[Part]:
@@ -105,7 +124,7 @@ def _dataset(part: Part) -> Part:
 
 
 def _context(data: str) -> Any:
-    """As an object where that reads back as the same text, which its id depends on."""
+    """Returns the JSON as an object if that is read back as the same text, because the aspect's id depends on it."""
     with suppress(ValueError):
         value = json.loads(data, parse_float=lambda number: number if "e" in number.lower() else float(number))
         if isinstance(value, dict) and as_text(value) == data:

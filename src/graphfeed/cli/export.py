@@ -20,7 +20,7 @@ def add(commands: Commands) -> None:
 def run(arguments: Namespace) -> None:
     from graphfeed.catalog.folder_export import export_folder
     from graphfeed.catalog.osi_export import export_model
-    from graphfeed.graph.backends.registry import connect_neo4j
+    from graphfeed.graph.backends import registry
     from graphfeed.ops.export.labels import export_label
 
     what, output = arguments.what, arguments.output
@@ -31,12 +31,12 @@ def run(arguments: Namespace) -> None:
     if what == "catalog" and output is None:
         raise ProjectError("a catalogue is 14 files; name their folder with --output")
     project = load_project(arguments)
-    with closing(connect_neo4j(project)) as connection:
+    with closing(registry.inspect(project)) as graph:
         if what == "catalog":
-            count, unit = export_folder(connection, output), "rows"
+            count, unit = export_folder(graph, output), "rows"
         elif what == "osi":
-            count, unit = export_model(connection, arguments.model, output), "datasets"
+            count, unit = export_model(graph, arguments.model, output), "datasets"
         else:
             by_suffix = "jsonl" if output and output.suffix.lower() in (".jsonl", ".ndjson") else "csv"
-            count, unit = export_label(project, connection, what, arguments.format or by_suffix, output), "nodes"
+            count, unit = export_label(project, graph, what, arguments.format or by_suffix, output), "nodes"
     log.info("exported %s %s to %s", f"{count:,}", unit, output or "standard output")

@@ -15,14 +15,13 @@ def add(commands: Commands) -> None:
 def run(arguments: Namespace) -> None:
     """Works outside a project too, since the variables alone can name the server."""
     from graphfeed.config.project import Project
-    from graphfeed.graph.backends.neo4j.query import run_query
-    from graphfeed.graph.backends.registry import connect_neo4j
+    from graphfeed.graph.backends import registry
 
     folder = arguments.folder
     in_project = any(folder.glob("graphfeed.y*ml"))
     project = Project.load(folder) if in_project else Project("graphfeed", {}, {}, folder=folder)
-    with closing(connect_neo4j(project)) as graph, run_query(graph, arguments.cypher, arguments.write) as result:
+    with closing(registry.inspect(project)) as graph, graph.query(arguments.cypher, arguments.write) as (names, rows):
         if arguments.json:
-            json_lines(record.data() for record in result)
-        elif result.keys():
-            table(result.keys(), (list(record.data().values()) for record in result))
+            json_lines(rows)
+        elif names:
+            table(names, (list(row.values()) for row in rows))

@@ -52,10 +52,12 @@ def run(arguments: Namespace) -> int:
 
 
 def _verifiable_consumers(project: "Project", names: list[str]) -> list[str]:
+    from graphfeed.graph.backends import registry
+
     consumers = project.consumer_names(names) if names else select_usable(project, [])[1]
     if not consumers:
         raise ProjectError("there is no consumer to verify; write one in consumers/")
-    others = [name for name in consumers if project.consumer(name).graph != "neo4j"]
+    others = [name for name in consumers if not registry.can_inspect(project, name)]
     if others:
         message = f"verify reads only Neo4j, so it cannot check {', '.join(others)}; `graphfeed status` shows the lag"
         if names or others == consumers:

@@ -61,12 +61,12 @@ class Definition:
             raise ProjectError("\n".join(lines)) from None
 
     @contextmanager
-    def locating(self) -> Iterator[None]:
-        """Turn a ConfigError into an error with this file and its line."""
+    def locating(self, *at: str | int) -> Iterator[None]:
+        """Turn a ConfigError into an error with this file and its line. Its location is relative to `at`."""
         try:
             yield
         except ConfigError as error:
-            raise ProjectError(f"{self.place(*error.at)}: {error}") from None
+            raise ProjectError(f"{self.place(*at, *error.at)}: {error}") from None
 
     def place(self, *at: str | int) -> str:
         """The file and line of the key at the path `at`, or of its nearest parent if that key is missing."""

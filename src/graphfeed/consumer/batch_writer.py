@@ -23,8 +23,9 @@ from graphfeed.errors import BadRecord, Behind
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.changes import Change, Changes, LoadFilter, Outcome
-from graphfeed.graph.model.consumer_state import ConsumerState, Lost
-from graphfeed.graph.model.layout import Extent, Graph, Span
+from graphfeed.graph.model.consumer_state import ConsumerState, LostTopic
+from graphfeed.graph.model.progress import PartitionInfo, Span
+from graphfeed.graph.model.protocols import Graph
 from graphfeed.graph.model.provenance import RecordState
 from graphfeed.graph.model.schema import Key
 from graphfeed.kafka import topics
@@ -67,7 +68,7 @@ class BatchWriter:
         self.graph = registry.connect(project, name, self.model.layout, client)
         self.partitions: list[Partition] = []
         self.topic_ids: dict[str, str] = {}
-        self.lost: dict[str, Lost] = {}
+        self.lost: dict[str, LostTopic] = {}
         """The re-created topics that the graph had not yet been compared with when `open` ran."""
         self.replay_due = False
         self.skip_loaded = False
@@ -76,7 +77,7 @@ class BatchWriter:
         self._shutting_down = threading.Event()
         self._lease = WriterLease(self.cluster, self.group, stop) if registry.takes_one_writer(project, name) else None
 
-    def open(self, revert: bool = False) -> dict[Partition, Extent]:
+    def open(self, revert: bool = False) -> dict[Partition, PartitionInfo]:
         """Prepare the topics and the graph, and return each partition's offsets. Blocks through outages."""
         return self.retrying(self._open, revert)
 
@@ -93,7 +94,7 @@ class BatchWriter:
 
     def stored(self) -> ConsumerState:
         """Read this consumer's state from the graph."""
-        return self.graph.consumers().get(self.group, ConsumerState())
+        return self.graph.consumer_states().get(self.group, ConsumerState())
 
     def retrying(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function` until no Outage interrupts it. Raises Stopped when the job is asked to stop."""
@@ -169,22 +170,22 @@ class BatchWriter:
         """Close the dead letters of the rejects that a write has superseded, and return their ids."""
         return self.retrying(self._dead_letters.close, outcome.superseded)
 
-    def _open(self, revert: bool) -> dict[Partition, Extent]:
+    def _open(self, revert: bool) -> dict[Partition, PartitionInfo]:
         found = topics.ensure(self.cluster, self.model.mappers).values()
         ids = {partition: topic.id for topic in found for partition in topic.partitions}
         # Other members keep loading. Reading in this order keeps committed <= loaded <= end, unless data was lost.
         committed = self.cluster.committed(self.group, ids)
         loaded = self.graph.progress()
         ends = self.cluster.ends(ids)
-        shrunk = {each for each in ids.keys() & loaded.keys() if loaded[each].offset > ends[each]}
-        extents = {each: Extent(id, ends[each], committed[each], each in shrunk) for each, id in ids.items()}
-        self.replay_due = self.in_turn().open(extents, revert)
+        truncated = {each for each in ids.keys() & loaded.keys() if loaded[each].offset > ends[each]}
+        infos = {each: PartitionInfo(id, ends[each], committed[each], each in truncated) for each, id in ids.items()}
+        self.replay_due = self.in_turn().open(infos, revert)
         self.partitions, self.topic_ids = list(ids), {topic.name: topic.id for topic in found}
         stored = self.stored()
         mark_unconfirmed(self, stored)
         maintain(self, stored)
         self.lost = stored.lost
-        return extents
+        return infos
 
     def _reload(self, producer: str, keys: Container[Key] | None) -> None:
         ends = self.cluster.ends(topics.partitions(self.cluster, [producer]))
@@ -197,15 +198,15 @@ class BatchWriter:
         return self.retrying(self._decoder.translate, groups, self._find_loaded if skip_loaded else None)
 
     def _find_loaded(self, changes: list[Change]) -> set[int]:
-        tag = self.model.tags.get(changes[0].record_type)
-        return self.graph.holds(changes, tag) if tag else set()
+        mapping = self.model.hashes.get(changes[0].record_type)
+        return self.graph.already_loaded(changes, mapping) if mapping else set()
 
     def _write(
         self, messages: list[Message], batch: DecodedBatch, progress: Mapping[Partition, Span], rewrite: bool
     ) -> WriteResult:
         """Dead letters are opened before the graph saves its progress, so a crash loses none."""
         load_filter = None if rewrite else self.load_filter
-        changes = Changes(batch.changes, self.model.peers, load_filter, rewrite, mappings=self.model.tags)
+        changes = Changes(batch.changes, self.model.peers, load_filter, rewrite, mappings=self.model.hashes)
         opened = self.retrying(self._dead_letters.open, batch.rejects)
         try:
             outcome = self._apply(changes, progress)

@@ -12,7 +12,7 @@ from graphfeed.avro.schema import schema_of
 from graphfeed.config.project import Project
 from graphfeed.errors import BadRecord
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.changes import FORGET, NOTHING, Change, Content, Mapper
+from graphfeed.graph.model.changes import DELETED, PURGE, Change, Content, Mapper
 from graphfeed.graph.model.schema import Key
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import REJECT_SUFFIX, Event, unpack
@@ -102,7 +102,7 @@ class _TopicDecoder:
                 envelope = unpack(message.headers())
                 is_upsert = envelope.event is Event.UPSERT
                 key = self.node_key(message, is_upsert)
-                if not 0 < envelope.sequence < FORGET:
+                if not 0 < envelope.sequence < PURGE:
                     raise BadRecord("the message's `graphfeed` header has a sequence number that no producer gives")
             except BadRecord as error:
                 batch.rejects.append((message, None, error))
@@ -112,7 +112,7 @@ class _TopicDecoder:
                 upserts.append((message, change))
                 continue
             if envelope.event is Event.DELETE:
-                change.content = NOTHING
+                change.content = DELETED
             else:
                 batch.reject_markers += 1
             batch.messages.append(message)

@@ -1,7 +1,8 @@
-"""Makes the graph converge on a topic that was deleted and made again.
+"""Makes the graph converge on a topic that was deleted and created again.
 
-First, every entry from the former topic is marked as unconfirmed, so that any message of the new topic replaces it.
-Once the new topic has a full read of the source and is loaded, the records that are still unconfirmed are dealt with.
+First, every record state from the former topic is marked as unconfirmed, so that any message of the new topic replaces
+it. Once the new topic has a full read of the source and is loaded, the records that are still unconfirmed are deleted
+or quarantined.
 """
 
 import logging
@@ -12,10 +13,10 @@ from typing import TYPE_CHECKING
 from graphfeed import limits
 from graphfeed.config.base import Model
 from graphfeed.errors import Behind
-from graphfeed.graph.model.changes import NOTHING, Change, Changes, Outcome
-from graphfeed.graph.model.consumer_state import ConsumerState, Lost
+from graphfeed.graph.model.changes import DELETED, Change, Changes
+from graphfeed.graph.model.consumer_state import ConsumerState, LostTopic
 from graphfeed.graph.model.provenance import UNCONFIRMED, RecordState
-from graphfeed.graph.model.schema import ELEMENTS, Key, RecordType
+from graphfeed.graph.model.schema import Key, RecordType
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Offsets
 from graphfeed.kafka.state import read_state
@@ -33,125 +34,123 @@ _ABSENT = (
 )
 
 
-class _Deletes(Model):
+class _DeleteSetting(Model):
     delete_missing: bool = False
 
 
-def mark_unconfirmed(loader: "BatchWriter", stored: ConsumerState) -> None:
+def mark_unconfirmed(writer: "BatchWriter", state: ConsumerState) -> None:
     """Returns once the new topics may be loaded."""
-    for producer, mapper in loader.model.mappers.items():
-        topic = loader.project.topic(producer)
-        if topic in stored.lost and not stored.lost[topic].unconfirmed:
+    for producer, mapper in writer.model.mappers.items():
+        topic = writer.project.topic(producer)
+        if topic in state.lost and not state.lost[topic].unconfirmed:
             log.warning("the topic %s was made again, so the graph will be compared with the new one", topic)
-            _mark(loader, mapper.record_type, topic, stored.lost[topic])
+            _mark(writer, mapper.record_type, topic, state.lost[topic])
 
 
-def _mark(loader: "BatchWriter", record_type: RecordType, topic: str, lost: Lost) -> None:
-    for peer in loader.model.peers[record_type.id]:
-        for entries in loader.graph.records(ELEMENTS[peer]):
-            # If another worker has finished meanwhile, this page may have entries from the new topic.
-            if loader.stored().lost.get(topic) != lost:
+def _mark(writer: "BatchWriter", record_type: RecordType, topic: str, lost: LostTopic) -> None:
+    for peer in writer.model.peers[record_type.id]:
+        for page in writer.graph.records(writer.model.schemas.record_type(peer)):
+            # If another worker has finished meanwhile, this page may have record states from the new topic.
+            if writer.stored().lost.get(topic) != lost:
                 return
-            changes = [
-                Change(record_type.id, key, entry.sequence, entry.version, None) for key, entry in entries.items()
-            ]
-            loader.close_letters(loader.in_turn().apply(Changes(changes, loader.model.peers, unconfirm=True), {}))
+            items = [Change(record_type.id, key, each.sequence, each.version, None) for key, each in page.items()]
+            writer.close_letters(writer.in_turn().apply(Changes(items, writer.model.peers, unconfirm=True), {}))
 
-    def note(stored: ConsumerState) -> None:
-        if stored.lost.get(topic) == lost:
-            stored.lost[topic].unconfirmed = True
+    def mark_done(state: ConsumerState) -> None:
+        if state.lost.get(topic) == lost:
+            state.lost[topic].unconfirmed = True
 
-    loader.in_turn().edit(note)
+    writer.in_turn().edit_state(mark_done)
 
 
 class TopicWatch:
-    """Looks after a consumer's topics while it runs. Make it just after the loader has opened."""
+    """Watches a consumer's topics while it runs. Create it just after the writer has opened."""
 
-    def __init__(self, loader: "BatchWriter", tally: Tally) -> None:
-        self._loader, self._tally = loader, tally
-        self._lost = dict(loader.lost)
-        self._whole_at: dict[str, Offsets] = {}
-        """For each lost topic: offsets before which it has every record of the source."""
+    def __init__(self, writer: "BatchWriter", tally: Tally) -> None:
+        self._writer, self._tally = writer, tally
+        self._lost = dict(writer.lost)
+        self._complete_at: dict[str, Offsets] = {}
+        """For each lost topic: the offsets before which the new topic has every record of the source."""
         self._with_gaps: set[str] = set()
-        """The topics whose full read may have passed over records that still exist."""
+        """The topics whose full read may have skipped records that still exist."""
         self._due = time.monotonic() + _CHECK_SECONDS
 
     def check(self) -> None:
-        """Raises Behind if a topic has been made again. It returns at once unless a check is due."""
+        """Raises Behind if a topic has been created again. It returns at once unless a check is due."""
         if time.monotonic() < self._due:
             return
-        known = self._loader.topic_ids
-        if topics.ids(self._loader.cluster, list(known)) != list(known.values()):
+        known = self._writer.topic_ids
+        if topics.ids(self._writer.cluster, list(known)) != list(known.values()):
             raise Behind("a topic was deleted or made again")
         self.confirm()
         self._due = time.monotonic() + _CHECK_SECONDS
 
     def confirm(self) -> None:
-        """Finish with each lost topic that is whole and loaded by now."""
-        loader = self._loader
-        for producer, mapper in loader.model.mappers.items():
-            topic = loader.project.topic(producer)
-            if topic in self._lost and self._is_loaded_whole(producer, topic):
-                self._settle(producer, mapper.record_type, topic)
-                del self._lost[topic]
+        """Finish with each lost topic whose successor has a full read of the source, and is loaded by now."""
+        for producer, mapper in self._writer.model.mappers.items():
+            topic = self._writer.project.topic(producer)
+            if topic in self._lost and self._is_fully_loaded(producer, topic):
+                self._remove_absent(producer, mapper.record_type, topic)
+                self._finish(mapper.record_type, topic)
 
-    def _is_loaded_whole(self, producer: str, topic: str) -> bool:
-        loader = self._loader
-        if topic not in self._whole_at:
-            state = read_state(loader.cluster).producers.get(producer)
+    def _is_fully_loaded(self, producer: str, topic: str) -> bool:
+        writer = self._writer
+        if topic not in self._complete_at:
+            state = read_state(writer.cluster).producers.get(producer)
             if not (state and state.whole and state.topic_id == self._lost[topic].topic_id):
                 return False
             if state.has_gaps:
                 self._with_gaps.add(topic)
-            self._whole_at[topic] = loader.cluster.ends(each for each in loader.partitions if each[0] == topic)
-        progress = loader.graph.progress()
-        return all(each in progress and progress[each].offset >= end for each, end in self._whole_at[topic].items())
+            self._complete_at[topic] = writer.cluster.ends(each for each in writer.partitions if each[0] == topic)
+        progress = writer.graph.progress()
+        return all(each in progress and progress[each].offset >= end for each, end in self._complete_at[topic].items())
 
-    def _settle(self, producer: str, record_type: RecordType, topic: str) -> None:
-        """The records that the new topic lacks are deleted if the producer would delete them, and else closed."""
-        loader, lost = self._loader, self._lost[topic]
-        live = absent = 0
-        for entries in self._pages(record_type, topic):
-            live += sum(map(_is_live, entries.values()))
-            absent += sum(_is_live(entry) and _is_unconfirmed(entry) for entry in entries.values())
-        definition = loader.project.producers[producer]
-        deletes = definition.validate(_Deletes, loader.project.variables, _Deletes.model_fields).delete_missing
-        deletes = deletes and topic not in self._with_gaps and absent < live and absent <= limits.most_deletes(live)
-        outcome = Outcome()
-        for entries in self._pages(record_type, topic):
-            unconfirmed = {key: entry for key, entry in entries.items() if _is_unconfirmed(entry)}
+    def _remove_absent(self, producer: str, record_type: RecordType, topic: str) -> None:
+        """The records that the new topic lacks are deleted if the producer would delete them, and else quarantined."""
+        writer, deletes = self._writer, self._may_delete(producer, record_type, topic)
+        for page in self._pages(record_type, topic):
+            absent = {key: record for key, record in page.items() if _is_unconfirmed(record)}
             if deletes:
-                # These carry the entry's stamp, so that a message which has arrived since then stands.
-                changes = [
-                    Change(record_type.id, key, UNCONFIRMED, e.version, NOTHING) for key, e in unconfirmed.items()
+                # A message that has arrived since this read has a higher sequence number, so it wins over the delete.
+                items = [
+                    Change(record_type.id, key, UNCONFIRMED, each.version, DELETED) for key, each in absent.items()
                 ]
-                outcome.add(loader.in_turn().apply(Changes(changes, loader.model.peers), {}))
+                outcome = writer.in_turn().apply(Changes(items, writer.model.peers), {})
+                self._tally.counts["deleted"] += outcome.records["deleted"]
+                self._tally.by_type.update(outcome.by_type)
             else:
-                kept = {key: entry for key, entry in unconfirmed.items() if _is_live(entry)}
-                loader.withhold(producer, kept, _ABSENT)
-                self._tally.counts["rejected"] += len(kept)
-        self._tally.counts["deleted"] += outcome.records["deleted"]
-        self._tally.by_type.update(outcome.by_type)
-        if len(loader.model.peers[record_type.id]) > 1:
-            loader.weigh_again(record_type.id)
+                live = {key: record for key, record in absent.items() if record.is_live()}
+                writer.withhold(producer, live, _ABSENT)
+                self._tally.counts["rejected"] += len(live)
 
-        def note(stored: ConsumerState) -> None:
-            if topic in stored.lost and stored.lost[topic].topic_id == lost.topic_id:
-                del stored.lost[topic]
+    def _may_delete(self, producer: str, record_type: RecordType, topic: str) -> bool:
+        project = self._writer.project
+        setting = project.producers[producer].validate(_DeleteSetting, project.variables, _DeleteSetting.model_fields)
+        if not setting.delete_missing or topic in self._with_gaps:
+            return False
+        live = absent = 0
+        for page in self._pages(record_type, topic):
+            live += sum(record.is_live() for record in page.values())
+            absent += sum(record.is_live() and _is_unconfirmed(record) for record in page.values())
+        return absent < live and absent <= limits.most_deletes(live)
 
-        loader.in_turn().edit(note)
+    def _finish(self, record_type: RecordType, topic: str) -> None:
+        def forget(state: ConsumerState) -> None:
+            if topic in state.lost and state.lost[topic].topic_id == self._lost[topic].topic_id:
+                del state.lost[topic]
+
+        if len(self._writer.model.peers[record_type.id]) > 1:
+            self._writer.weigh_again(record_type.id)
+        self._writer.in_turn().edit_state(forget)
+        del self._lost[topic]
 
     def _pages(self, record_type: RecordType, topic: str) -> Iterator[dict[Key, RecordState]]:
-        """The owner's entries, for as long as they are known to be compared with the same new topic."""
-        for entries in self._loader.graph.records(record_type):
-            if self._loader.stored().lost.get(topic) != Lost(self._lost[topic].topic_id, unconfirmed=True):
+        """The records' states, for as long as the graph is still being compared with the same new topic."""
+        for page in self._writer.graph.records(record_type):
+            if self._writer.stored().lost.get(topic) != LostTopic(self._lost[topic].topic_id, unconfirmed=True):
                 return
-            yield entries
+            yield page
 
 
-def _is_live(entry: RecordState) -> bool:
-    return bool(entry.element or entry.parts)
-
-
-def _is_unconfirmed(entry: RecordState) -> bool:
-    return entry.sequence <= UNCONFIRMED and all(sequence <= UNCONFIRMED for sequence, _ in entry.quarantine.values())
+def _is_unconfirmed(record: RecordState) -> bool:
+    return record.sequence <= UNCONFIRMED and all(reject[0] <= UNCONFIRMED for reject in record.quarantine.values())

@@ -6,15 +6,16 @@ from graphfeed.consumer.batch_writer import BatchWriter
 from graphfeed.consumer.loop import ConsumerLoop
 from graphfeed.consumer.readers import TopicReader
 from graphfeed.errors import Stopped
-from graphfeed.graph.model.changes import FORGET, NOTHING, Change, Changes
-from graphfeed.graph.model.layout import Graph
+from graphfeed.graph.model.changes import DELETED, PURGE, Change, Changes
+from graphfeed.graph.model.conflicts import former_record_types
+from graphfeed.graph.model.protocols import Graph
 from graphfeed.graph.model.schema import RecordType
 from graphfeed.util.tally import Tally
 
 
 def replay(writer: BatchWriter, tally: Tally, since: int | None = None) -> None:
     """Replay from `since`, in microseconds. Only an unfiltered replay from the beginning completes a mapping change."""
-    ends = {partition: extent.end for partition, extent in writer.open(revert=True).items()}
+    ends = {partition: info.end for partition, info in writer.open(revert=True).items()}
     starts = dict.fromkeys(ends, 0)
     if since is not None:
         found = writer.retrying(writer.cluster.at_time, ends, since // 1000)
@@ -32,14 +33,14 @@ def replay(writer: BatchWriter, tally: Tally, since: int | None = None) -> None:
     if is_full:
         if writer.retrying(_remove_unmapped, writer, tally):
             load(rewrite=True)
-        writer.retrying(lambda: writer.in_turn().replayed())
+        writer.retrying(lambda: writer.in_turn().mark_replayed())
 
 
 def forget(graph: Graph, record_type: RecordType, tally: Tally) -> None:
     """Remove all records of a record type from the graph, and leave no delete markers."""
     for keys in graph.records(record_type):
-        changes = [Change(record_type.id, key, FORGET, None, NOTHING) for key in keys]
-        outcome = graph.apply(Changes(changes, {record_type.id: {record_type.id: 0}}), {})
+        changes = [Change(record_type.id, key, PURGE, None, DELETED) for key in keys]
+        outcome = graph.apply(Changes(changes), {})
         tally.counts["deleted"] += outcome.records["deleted"]
         tally.by_type.update(outcome.by_type)
 
@@ -51,8 +52,7 @@ def _remove_unmapped(writer: BatchWriter, tally: Tally) -> bool:
     """
     graph, needs_rewrite = writer.in_turn(), False
     node_types = {mapper.record_type.node_type for mapper in writer.model.mappers.values()}
-    for element in graph.outdated():
-        if isinstance(element, RecordType) and element.id not in writer.model.peers:
-            needs_rewrite |= element.node_type in node_types
-            forget(graph, element, tally)
+    for record_type in former_record_types(writer.model.layout, writer.stored()):
+        needs_rewrite |= record_type.node_type in node_types
+        forget(graph, record_type, tally)
     return needs_rewrite

@@ -16,8 +16,8 @@ from graphfeed.demo.newsroom import ARCHIVED, LIVE, Newsroom, write_archive
 from graphfeed.devstack import servers
 from graphfeed.devstack.local import Stack
 from graphfeed.errors import GraphfeedError
-from graphfeed.graph.backends.neo4j.connection import Connection
-from graphfeed.graph.backends.registry import connect_neo4j
+from graphfeed.graph.backends import registry
+from graphfeed.graph.model.inspection import Inspector
 from graphfeed.ops.init.scaffold import add_files
 from graphfeed.ops.preview.page import write_page
 from graphfeed.ops.preview.preview_graph import preview_graph
@@ -49,10 +49,10 @@ def run_demo(folder: Path, table: Callable[[list[str], list[Any]], None]) -> Non
         resources.callback(Stack(variables.get("GRAPHFEED_HOME")).down, started)
         newsroom = resources.enter_context(Newsroom())
         project = _write_project(Path(resources.enter_context(TemporaryDirectory())), newsroom, variables)
-        graph = resources.enter_context(closing(connect_neo4j(project)))
+        graph = resources.enter_context(closing(registry.inspect(project)))
 
         _load(project, newsroom, graph)
-        table(["from", "edge", "to", "count"], graph.ask(_EDGE_COUNTS))
+        table(["from", "edge", "to", "count"], [list(row.values()) for row in _ask(graph, _EDGE_COUNTS)])
         with _running(project) as wait_until:
             _edit_an_article(newsroom, graph, wait_until)
         write_page(preview_graph(project, ["news"], _DRAWN_RECORDS), folder / _PAGE)
@@ -70,12 +70,17 @@ def _jobs(project: Project, once: bool) -> list[Job]:
     return [*(Job("producer", name, once) for name in project.producers), Job("consumer", "news", once)]
 
 
-def _load(project: Project, newsroom: Newsroom, graph: Connection) -> None:
+def _ask(graph: Inspector, statement: str, **parameters: str) -> list[dict[str, Any]]:
+    with graph.query(statement, False, **parameters) as (_, rows):
+        return list(rows)
+
+
+def _load(project: Project, newsroom: Newsroom, graph: Inspector) -> None:
     _print(f"Loading {len(LIVE)} articles from a paged API at {newsroom.url}, and {len(ARCHIVED)} from an XML archive.")
     began = time.monotonic()
     for job in _jobs(project, once=True):
         job.perform(project, threading.Event(), Tally())
-    count, lacking = graph.ask(_ARTICLE_COUNTS)[0]
+    count, lacking = _ask(graph, _ARTICLE_COUNTS)[0].values()
     if lacking or count != len({*LIVE, *ARCHIVED}):
         raise GraphfeedError(f"the demo loaded {count} articles, and {lacking} of them lack an author")
     _print(f"The graph holds {count:,} articles after {time.monotonic() - began:.1f} s, and none lacks an author.\n")
@@ -105,14 +110,14 @@ def _running(project: Project) -> Iterator[WaitUntil]:
             stop.set()
 
 
-def _edit_an_article(newsroom: Newsroom, graph: Connection, wait_until: WaitUntil) -> None:
+def _edit_an_article(newsroom: Newsroom, graph: Inspector, wait_until: WaitUntil) -> None:
     id, title = newsroom.articles[LIVE[0]]["id"], "Orchard reopens (corrected)"
     line = '"{title}", tags {tags}, readers {readers}'
     _print(f"\nChanging article {id} at the source: a new title, other tags, and no readers.")
-    _print("  before:", line.format_map(graph.ask(_ONE_ARTICLE, id=id)[0]))
+    _print("  before:", line.format_map(_ask(graph, _ONE_ARTICLE, id=id)[0]))
     began = time.monotonic()
     newsroom.edit(LIVE[0], title=title, tags=["correction"], readers=[])
-    wait_until(lambda: graph.ask(_ONE_ARTICLE, id=id)[0]["title"] == title)
+    wait_until(lambda: _ask(graph, _ONE_ARTICLE, id=id)[0]["title"] == title)
     elapsed = time.monotonic() - began
-    _print("  after :", line.format_map(graph.ask(_ONE_ARTICLE, id=id)[0]))
+    _print("  after :", line.format_map(_ask(graph, _ONE_ARTICLE, id=id)[0]))
     _print(f"The change reached the graph in {elapsed * 1000:.0f} ms, with a poll every 250 ms.")

@@ -1,7 +1,6 @@
 """Removes from the graph what belongs to producers and consumers that the project no longer has."""
 
 import threading
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -14,8 +13,10 @@ from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.conflicts import former_record_types
 from graphfeed.graph.model.consumer_state import ConsumerState
-from graphfeed.graph.model.layout import Graph, Layout
-from graphfeed.graph.model.schema import ELEMENTS, NodeType, RecordType
+from graphfeed.graph.model.layout import Layout
+from graphfeed.graph.model.protocols import Graph
+from graphfeed.graph.model.schema import RecordType
+from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.util.tally import Tally
 
@@ -25,38 +26,42 @@ class Leftover:
     """What one consumer group has left in a graph."""
 
     group: str
-    stored: ConsumerState
+    state: ConsumerState
+    schemas: SchemaTable
     consumer: str
-    """One of today's consumers that writes to the same graph. For a group that the project still has, that one."""
+    """A current consumer that writes to the same graph. For a group that the project still has, it is that one."""
     records: dict[RecordType, int]
-    """How many records each former owner has."""
+    """How many live records each former record type has."""
+
+    def connect(self, project: Project) -> Graph:
+        """Connect as the group, but with an empty mapping."""
+        layout = Layout(self.group, self.group.partition(".")[0], "pruned", self.schemas, teams=self.state.teams)
+        return registry.connect(project, self.consumer, layout)
 
 
 def find_leftovers(project: Project, former_name: str | None = None) -> list[Leftover]:
-    """Those of the project's own name, or else those of `former_name`. This only reads."""
+    """Returns those of the project's own name, or else those of `former_name`. This only reads."""
     if former_name == project.name:
         raise ProjectError(f"{former_name} is this project's present name; leave --project out")
     found, names = [], set()
-    for consumer in _one_for_each_graph(project):
+    for consumer in _one_consumer_for_each_graph(project):
         layout = ProjectMappings(project, consumer).layout
         with closing(registry.connect(project, consumer, layout)) as graph:
-            for group, stored in sorted(graph.consumers().items()):
-                name, _, its_consumer = group.partition(".")
-                names.add(name)
-                record_types = former_record_types(layout, stored)
-                if name == (former_name or project.name) and (record_types or group not in layout.groups):
-                    today = its_consumer if group in layout.groups else consumer
-                    records = {
-                        record_type: _count(project, today, group, stored, record_type) for record_type in record_types
-                    }
-                    found.append(Leftover(group, stored, today, records))
+            states = graph.consumer_states()
+        for group, state in sorted(states.items()):
+            name, _, own_consumer = group.partition(".")
+            names.add(name)
+            record_types, is_current = former_record_types(layout, state), group in layout.groups
+            if name == (former_name or project.name) and (record_types or not is_current):
+                found.append(Leftover(group, state, layout.schemas, own_consumer if is_current else consumer, {}))
+                _count_records(project, found[-1], record_types)
     if former_name and not found:
         raise ProjectError(f"--project: {unknown('project', former_name, sorted(names - {project.name}))}")
     return found
 
 
 def prune(project: Project, leftovers: list[Leftover]) -> Tally:
-    """It can be run again after a kill: a group is forgotten only once all its records are gone."""
+    """It can be run again after a kill, because a group's state is dropped only once all its records are gone."""
     cluster, tally = Cluster(project), Tally()
     current = set(map(project.group, project.consumers))
     gone = [each for each in leftovers if each.group not in current]
@@ -68,15 +73,16 @@ def prune(project: Project, leftovers: list[Leftover]) -> Tally:
         to_rewrite |= _remove(project, leftover, tally)
     to_replay = {each.consumer for each in leftovers if each.group in current}
     for consumer in sorted(to_rewrite | to_replay):
-        with closing(BatchWriter(project, consumer, threading.Event())) as loader:
+        with closing(BatchWriter(project, consumer, threading.Event())) as writer:
             if consumer in to_replay:
-                replay(loader, tally)
-            elif not loader.graph.problems():
-                loader.open()
+                replay(writer, tally)
+            elif not registry.problems(project, consumer, writer.model.layout, writer.graph.consumer_states()):
+                # Opening does the rewrite.
+                writer.open()
     return tally
 
 
-def _one_for_each_graph(project: Project) -> list[str]:
+def _one_consumer_for_each_graph(project: Project) -> list[str]:
     """Every consumer must be usable, or its records would be taken for leftovers."""
     consumers = list(project.usable_consumers(*project.consumers))
     if not consumers:
@@ -84,46 +90,39 @@ def _one_for_each_graph(project: Project) -> list[str]:
     return list({project.consumer(name).graph: name for name in consumers}.values())
 
 
-def _as_group(project: Project, consumer: str, group: str, stored: ConsumerState) -> Graph:
-    """The graph as a group with no mapping sees it."""
-    layout = Layout(group, group.partition(".")[0], "pruned", teams=stored.teams)
-    return registry.connect(project, consumer, layout)
-
-
-def _count(project: Project, consumer: str, group: str, stored: ConsumerState, record_type: RecordType) -> int:
-    with closing(_as_group(project, consumer, group, stored)) as graph:
-        return sum(bool(entry.element or entry.parts) for page in graph.records(record_type) for entry in page.values())
+def _count_records(project: Project, leftover: Leftover, record_types: list[RecordType]) -> None:
+    with closing(leftover.connect(project)) as graph:
+        for record_type in record_types:
+            pages = graph.records(record_type)
+            leftover.records[record_type] = sum(state.is_live() for page in pages for state in page.values())
 
 
 def _remove(project: Project, leftover: Leftover, tally: Tally) -> set[str]:
-    """Returns today's consumers that must write their records again, since the group may have written over them."""
-    with closing(_as_group(project, leftover.consumer, leftover.group, leftover.stored)) as graph:
+    """Returns the consumers that must write their records again, since the group may have written over them."""
+    with closing(leftover.connect(project)) as graph:
         graph.open({}, revert=True)
         for record_type in leftover.records:
             forget(graph, record_type, tally)
-        affected = set(_require_rewrite(project, leftover))
-        for node_type in sorted(leftover.stored.shared_node_types()) if leftover.stored.lacks_shared() else ():
-            if not any(
-                node_type in other.shared_node_types() and other.lacks_shared() for other in _others(graph, leftover)
-            ):
+        affected = {consumer for consumer in project.consumers if _require_rewrite(project, consumer, leftover)}
+        if leftover.state.lacks_shared_values():
+            # Format 1 leaves the group's values on shared nodes. Another consumer that has yet to upgrade removes them.
+            node_types = leftover.state.shared_node_types(leftover.schemas)
+            for group, other in graph.consumer_states().items():
+                if group != leftover.group and other.lacks_shared_values():
+                    node_types -= other.shared_node_types(leftover.schemas)
+            for node_type in sorted(node_types):
                 graph.resolve_shared(node_type)
         graph.drop()
     return affected
 
 
-def _others(graph: Graph, leftover: Leftover) -> list[ConsumerState]:
-    return [stored for group, stored in graph.consumers().items() if group != leftover.group]
-
-
-def _require_rewrite(project: Project, leftover: Leftover) -> Iterator[str]:
-    node_types: set[NodeType] = {record_type.node_type for record_type in leftover.records}
-    for consumer in project.consumers:
-        layout = ProjectMappings(project, consumer).layout
-        with closing(registry.connect(project, consumer, layout)) as graph:
-            stored = graph.consumers().get(layout.group)
-            record_types = (
-                [ELEMENTS[id] for id in stored.uses if isinstance(ELEMENTS[id], RecordType)] if stored else []
-            )
-            if any(record_type.node_type in node_types for record_type in record_types):
-                graph.edit(lambda mappings: mappings.tasks.add("rewrite"))
-                yield consumer
+def _require_rewrite(project: Project, consumer: str, leftover: Leftover) -> bool:
+    """If the consumer has records on the same labels as the leftover, note in the graph that it must rewrite them."""
+    layout = ProjectMappings(project, consumer).layout
+    with closing(registry.connect(project, consumer, layout)) as graph:
+        state = graph.consumer_states().get(layout.group, ConsumerState())
+        node_types = {record_type.node_type for record_type in state.record_types(layout.schemas)}
+        if node_types.isdisjoint(record_type.node_type for record_type in leftover.records):
+            return False
+        graph.edit_state(lambda stored: stored.tasks.add("rewrite"))
+        return True

@@ -1,23 +1,19 @@
-"""What Neo4j holds of one record."""
+"""What the graph holds of one record, as `trace` shows it."""
 
 from typing import Any
 
 import msgspec
 
-from graphfeed.graph.backends.neo4j.connection import Connection
-from graphfeed.graph.backends.neo4j.cypher import RECORD, SIGNATURE, pattern
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.provenance import frozen
-from graphfeed.graph.model.schema import ELEMENTS, MARKER, EdgeSchema, Key, NodeSchema, NodeType, node_types_in
-from graphfeed.ops.verify import actual
-from graphfeed.ops.verify.names import name_of, show_node, signature_of
+from graphfeed.graph.model.inspection import Inspector, Neighbour
+from graphfeed.graph.model.names import node_name
+from graphfeed.graph.model.provenance import RecordState
+from graphfeed.graph.model.schema import MARKER, EdgeSchema, Key, NodeSchema, NodeType, node_types_of
+from graphfeed.graph.model.values import from_native, key_from_json
+from graphfeed.ops.verify.names import NodeNames, signature_of
 from graphfeed.util.epoch import iso_millis
 
-_EDGES = 200
-_AROUND = """
-MATCH {0}-[e]-(m) WHERE $all OR e.{1} = $signature
-RETURN elementId(e), type(e), properties(e), startNode(e) = n, labels(m), properties(m) LIMIT {2}
-"""
+_MOST_EDGES = 200
 
 
 class RecordView(msgspec.Struct):
@@ -30,57 +26,59 @@ class RecordView(msgspec.Struct):
     """All edges of those nodes, whoever wrote them, and the record's edges between other nodes."""
 
 
-def record_view(connection: Connection, model: ProjectMappings, producer: str, record_key: Key) -> RecordView:
-    mapper = model.mappers[producer]
-    record_type, key, found = mapper.record_type, mapper.key(record_key), RecordView()
-    name, teams = name_of(record_type.node_type, key), model.layout.teams
-    actual.learn_elements(connection)
-    roots = _find(connection, teams, record_type.node_type, key) if record_type.has_node else []
-    bookkeeping = [node.provenance for node in roots + _find(connection, teams, MARKER, name) if node.provenance]
-    entries = [
-        provenance.records[peer]
-        for provenance in bookkeeping
-        for peer in model.peers[record_type.id]
-        if peer in provenance.records
-    ]
-    owned: dict[tuple[NodeType, Key], None] = {(record_type.node_type, key): None} if roots else {}
-    sources: dict[tuple[NodeType, Key], None] = {}
-    for entry in entries:
-        found.sent = iso_millis(entry.sequence) if entry.sequence else None
-        found.state = "loaded" if entry.element or entry.parts else "deleted" if entry.sequence else "not loaded"
-        found.state += ", and its grants are withheld since a newer version was rejected" * bool(entry.quarantine)
-        for id, keys in entry.parts.items():
-            if isinstance(element := ELEMENTS[id], NodeSchema):
-                owned |= {(element.node_type, frozen(each)): None for each in keys}
-            elif isinstance(element, EdgeSchema) and not element.root:
-                sources |= {(element.source, frozen(each[0])): None for each in keys}
-    for node in (node for each in owned for node in _find(connection, teams, *each)):
-        found.nodes.append({"node": show_node(node.name), "labels": node.labels, "properties": node.properties})
-    node_types = {
-        node_type.label: node_type
-        for element in (*ELEMENTS.values(), *mapper.elements)
-        for node_type in node_types_in(element)
-    }
-    node_types |= {node_type.label: node_type for element in mapper.elements for node_type in node_types_in(element)}
+def record_view(graph: Inspector, model: ProjectMappings, producer: str, record_key: Key) -> RecordView:
+    mapper, names, view = model.mappers[producer], NodeNames(model.schemas), RecordView()
+    record_type, key = mapper.record_type, mapper.key(record_key)
+    name = node_name(record_type.node_type, key)
+    graph.consumer_states()  # This loads the schema elements that earlier mappings wrote.
+
+    # Each node whose edges are shown, with the signature that those edges must carry, if any.
+    starts: dict[tuple[NodeType, Key], str | None] = {}
+    holders = list(graph.nodes(MARKER, name))
+    if record_type.has_node and (roots := list(graph.nodes(record_type.node_type, key))):
+        holders, starts[record_type.node_type, key] = roots + holders, None
+    states = [each.provenance.records for each in holders if each.provenance]
+    for state in [records[peer] for records in states for peer in model.peers[record_type.id] if peer in records]:
+        view.sent, view.state = iso_millis(state.sequence) if state.sequence else None, _describe(state)
+        for id, keys in state.parts.items():
+            element = model.schemas[id]
+            for part in map(key_from_json, keys):
+                if isinstance(element, NodeSchema):
+                    starts[element.node_type, part] = None
+                elif isinstance(element, EdgeSchema) and not element.root:
+                    starts.setdefault((element.source, part[0]), signature_of(record_type, name))
+
+    # Where a label has had several keys, the current one comes last and wins.
+    node_types = {each.label: each for each in (*node_types_of(model.schemas), *node_types_of(mapper.elements))}
     edges: dict[str, dict[str, Any]] = {}
-    for node_type, each in owned | sources:
-        statement = _AROUND.format(pattern(node_type, "$key"), SIGNATURE, _EDGES)
-        signature = signature_of(record_type, name)
-        rows = connection.ask(statement, key=each, all=(node_type, each) in owned, signature=signature, teams=teams)
-        for id, type, properties, outgoing, labels, other in rows:
-            ends = [show_node(name_of(node_type, each)), _show_other(node_types, labels, actual.natives(other))]
-            shown = {
-                name: value for name, value in actual.natives(properties).items() if name not in (SIGNATURE, RECORD)
-            }
-            edges[id] = {"from": ends[not outgoing], "type": type, "to": ends[outgoing], "properties": shown}
-    found.edges = sorted(edges.values(), key=lambda edge: (edge["type"], edge["from"], edge["to"]))
-    return found
+    for (node_type, node_key), signature in starts.items():
+        here = names.show(node_name(node_type, node_key))
+        if signature is None:
+            for node in graph.nodes(node_type, node_key):
+                view.nodes.append({"node": here, "labels": node.labels, "properties": node.properties})
+        for each in graph.neighbours(node_type, node_key, signature, _MOST_EDGES):
+            there = _show_neighbour(each, node_types, names)
+            source, target = (here, there) if each.outgoing else (there, here)
+            edges[each.edge_id] = {"from": source, "type": each.edge_type, "to": target}
+            edges[each.edge_id]["properties"] = each.edge_properties
+    view.edges = sorted(edges.values(), key=lambda edge: (edge["type"], edge["from"], edge["to"]))
+    return view
 
 
-def _find(connection: Connection, teams: str, node_type: NodeType, key: Key) -> list[actual.ActualNode]:
-    return list(actual.nodes_of(connection, teams, node_type, pattern(node_type, "$key"), key=key))
+def _describe(state: RecordState) -> str:
+    text = "not loaded"
+    if state.is_live():
+        text = "loaded"
+    elif state.sequence:
+        text = "deleted"
+    if state.quarantine:
+        text += ", and its grants are withheld since a newer version was rejected"
+    return text
 
 
-def _show_other(node_types: dict[str, NodeType], labels: list[str], properties: dict[str, Any]) -> str:
-    names = (actual.name_in(node_types[label], properties) for label in labels if label in node_types)
-    return next((show_node(name) for name in names if name), f"(:{':'.join(labels)})")
+def _show_neighbour(node: Neighbour, node_types: dict[str, NodeType], names: NodeNames) -> str:
+    for node_type in [node_types[label] for label in node.labels if label in node_types]:
+        values = [from_native(node.properties.get(name)) for name in node_type.key_names]
+        if None not in values:
+            return names.show(node_name(node_type, node_type.join_key(values)))
+    return f"(:{':'.join(node.labels)})"

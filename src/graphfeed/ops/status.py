@@ -9,7 +9,7 @@ from typing import Any
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.consumer_state import rebuilding
+from graphfeed.graph.model.progress import rebuilding
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster, Offsets, Partition
 from graphfeed.kafka.job_errors import JobError, read_errors
@@ -90,8 +90,9 @@ def _consumer(cluster: Cluster, name: str, dead_letters: int, failure: JobError 
     loaded = committed = cluster.committed(layout.group, partitions)
     try:
         with closing(registry.connect(cluster.project, name, layout)) as graph:
-            progress, result.replay_due = graph.progress(), graph.replay_due()
-            result.problems = graph.problems()
+            progress, states = graph.progress(), graph.consumer_states()
+        result.replay_due = layout.group in states and states[layout.group].replay_due(layout)
+        result.problems = registry.problems(cluster.project, name, layout, states)
     except GraphfeedError as error:
         result.error = str(error)
     else:

@@ -1,4 +1,4 @@
-"""One record's way: its messages with their places in the source, its dead letters, and its part of the graph."""
+"""Follows one record: its messages with their places in the source, its dead letters, and its part of the graph."""
 
 import logging
 from collections import deque
@@ -16,7 +16,7 @@ from graphfeed.avro.schema import schema_of
 from graphfeed.config.contract import Contract
 from graphfeed.dlq.letters import DeadLetter
 from graphfeed.errors import BadRecord
-from graphfeed.graph.backends.registry import connect_neo4j
+from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
@@ -36,7 +36,7 @@ _TIMES = {"timestamp": parse_time, "date": parse_date}
 
 
 @dataclass
-class Sent:
+class TracedMessage:
     partition: int
     offset: int
     event: str
@@ -49,7 +49,7 @@ class Sent:
 class Trace:
     producer: str
     key: str
-    messages: list[Sent]
+    messages: list[TracedMessage]
     """The last ones that the topic still has, oldest first."""
     record: dict[str, Any] | None
     """The value of the newest upsert, with times as in Avro."""
@@ -59,7 +59,7 @@ class Trace:
 
 
 def trace(cluster: Cluster, key: str, producers: list[str], consumers: list[str]) -> Iterator[Trace]:
-    """A trace for each producer of whose records one has the key."""
+    """Yields a trace for each producer that has a record with the key."""
     project = cluster.project
     letters = open_letters(cluster, producers, consumers).values()
     for producer in producers:
@@ -70,10 +70,10 @@ def trace(cluster: Cluster, key: str, producers: list[str], consumers: list[str]
         found = Trace(producer, key, *_messages(cluster, producer, text), rejected)
         own_key = key_reader([contract.fields[name].type for name in contract.key])(text)
         for name in [name for name in consumers if producer in project.consumer(name).map]:
-            if project.consumer(name).graph == "neo4j":
+            if registry.can_inspect(project, name):
                 model = ProjectMappings(project, name)
-                with closing(connect_neo4j(project)) as connection:
-                    found.graphs[name] = record_view(connection, model, producer, own_key)
+                with closing(registry.inspect(project, model.schemas)) as graph:
+                    found.graphs[name] = record_view(graph, model, producer, own_key)
             elif found.messages:
                 log.warning("consumer %s: trace reads only Neo4j, so look the record up in Curiosity itself", name)
         if found.messages or rejected or any(each.sent for each in found.graphs.values()):
@@ -85,28 +85,28 @@ def _key_text(given: str, contract: Contract) -> str | None:
     types = [contract.fields[name].type for name in contract.key]
     try:
         parts = msgspec.json.decode(given, type=list[str | int]) if len(types) > 1 else [given]
-        return key_texts([[_typed(part, kind, contract.timezone)] for part, kind in zip(parts, types, strict=True)])[0]
+        return key_texts([[_typed(part, type, contract.timezone)] for part, type in zip(parts, types, strict=True)])[0]
     except (ValueError, msgspec.DecodeError):
         return None
 
 
-def _typed(part: str | int, kind: str, zone: str) -> str | int:
-    if kind in _TIMES and not str(part).removeprefix("-").isdecimal():
-        return _TIMES[kind](part, None, zone)
-    return str(part) if kind in ("string", "decimal") else int(part)
+def _typed(part: str | int, type: str, zone: str) -> str | int:
+    if type in _TIMES and not str(part).removeprefix("-").isdecimal():
+        return _TIMES[type](part, None, zone)
+    return str(part) if type in ("string", "decimal") else int(part)
 
 
-def _messages(cluster: Cluster, producer: str, key: str) -> tuple[list[Sent], dict[str, Any] | None]:
+def _messages(cluster: Cluster, producer: str, key: str) -> tuple[list[TracedMessage], dict[str, Any] | None]:
     project = cluster.project
-    topic = project.topic(producer)
-    partitions = [each for found in topics.describe(cluster, [topic]).values() for each in found.partitions]
+    topic, partitions = project.topic(producer), topics.partitions(cluster, [producer])
     keys = {each.encode(errors="replace") for each in (key, key + REJECT_SUFFIX)}
     # A reject's marker has a key of its own, and so may lie in another partition.
-    last: dict[int, deque[Sent]] = {number: deque(maxlen=_MESSAGES) for _, number in partitions}
+    last: dict[int, deque[TracedMessage]] = {number: deque(maxlen=_MESSAGES) for _, number in partitions}
     newest = "", b""
     for messages in scan(cluster, {}, cluster.ends(partitions)):
         for message in [each for each in messages if each.key() in keys]:
-            last[partition_of(message)[1]].append(sent := _sent(message))
+            sent = _traced(message)
+            last[sent.partition].append(sent)
             if sent.event == "upsert" and (sent.sent or "") >= newest[0]:
                 newest = sent.sent or "", message.value() or b""
     found = sorted((each for some in last.values() for each in some), key=lambda each: each.sent or "")
@@ -115,10 +115,11 @@ def _messages(cluster: Cluster, producer: str, key: str) -> tuple[list[Sent], di
     return found[-_MESSAGES:], next((each for each in records if isinstance(each, dict)), None)
 
 
-def _sent(message: Message) -> Sent:
-    spot = partition_of(message)[1], offset_of(message)
+def _traced(message: Message) -> TracedMessage:
+    position = partition_of(message)[1], offset_of(message)
     try:
         envelope = unpack(message.headers())
     except BadRecord:
-        return Sent(*spot, "unreadable")
-    return Sent(*spot, envelope.event.name.lower(), iso_millis(envelope.sequence), envelope.version, envelope.place)
+        return TracedMessage(*position, "unreadable")
+    event, sent = envelope.event.name.lower(), iso_millis(envelope.sequence)
+    return TracedMessage(*position, event, sent, envelope.version, envelope.place)

@@ -63,7 +63,8 @@ class Job:
             return []
 
         def ask() -> list[str]:
-            with closing(registry.connect(project, self.name, ProjectMappings(project, self.name).layout)) as graph:
-                return graph.problems()
+            layout = ProjectMappings(project, self.name).layout
+            with closing(registry.connect(project, self.name, layout)) as graph:
+                return registry.problems(project, self.name, layout, graph.consumer_states())
 
         return retry_through_outages(ask, stop)

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from graphfeed.errors import Crash, Fenced, Flood, GraphfeedError, ProjectError, Stuck, TooManyDeletes
-from graphfeed.graph.mapping.deadline import hung, mapping_seconds
+from graphfeed.graph.mapping.deadline import mapping_seconds, stuck_error
 from graphfeed.runtime.jobs import Job
 from graphfeed.runtime.launcher import Launcher
 from graphfeed.util.retry import backoff
@@ -140,7 +140,7 @@ class Supervisor:
                 if stopping or worker.seconds_since_report > self._mapping_seconds:
                     worker.process.kill()
                     worker.killed = True
-                    error = None if stopping else hung(" or ".join(worker.python_mappings))
+                    error = None if stopping else stuck_error(" or ".join(worker.python_mappings))
                     self._on_exit(worker, worker.current, error)
 
     def _on_exit(self, worker: Worker, tally: Tally, error: GraphfeedError | None) -> None:

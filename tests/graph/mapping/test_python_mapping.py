@@ -9,16 +9,18 @@ from pydantic import BaseModel
 
 from graphfeed import BadRecord, Project, ProjectError
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.schema import ELEMENTS, EdgeSchema, NodeSchema
+from graphfeed.graph.model.schema import NodeSchema, is_grant
+from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.testing import map_record
 
 FIELDS = {"id": "string", "at": "timestamp", "author": "string", "tags": {"many": True}, "readers": {"many": True}}
 RECORD = {"id": "1", "at": 1_000_001, "author": "ann", "tags": ["a", ""], "readers": ["kim"]}
+SCHEMAS = SchemaTable()
 
 
 def model(mapping, **producer):
     things = {"key": "id"} | (producer or {"fields": FIELDS})
-    return ProjectMappings(Project("p", {"things": things}, {"all": {"map": {"things": mapping}}}), "all")
+    return ProjectMappings(Project("p", {"things": things}, {"all": {"map": {"things": mapping}}}), "all", SCHEMAS)
 
 
 def mapped(mapping, records=(RECORD,), **producer):
@@ -29,17 +31,15 @@ def mapped(mapping, records=(RECORD,), **producer):
 def described(content):
     """Each node's properties by label, and the readers of each label."""
     nodes = [(content.element, content.values)] if content.element else []
-    nodes += [
-        (id, v) for id, items in content.parts.items() if type(ELEMENTS[id]) is NodeSchema for v in items.values()
-    ]
+    nodes += [(id, v) for id, items in content.parts.items() if type(SCHEMAS[id]) is NodeSchema for v in items.values()]
     properties = {
-        ELEMENTS[id].node_type.label: dict(zip([each.name for each in ELEMENTS[id].columns], values, strict=True))
+        SCHEMAS[id].node_type.label: dict(zip([each.name for each in SCHEMAS[id].columns], values, strict=True))
         for id, values in nodes
     }
     grants = {
-        (shape.target.label, key if shape.home else key[0])
+        (edge.target.label, key if edge.root else key[0])
         for id, items in content.parts.items()
-        if type(shape := ELEMENTS[id]) is EdgeSchema and shape.grants
+        if is_grant(edge := SCHEMAS[id])
         for key in items
     }
     return properties, grants
@@ -64,7 +64,7 @@ def test_python_and_yaml_make_the_same_content():
     for ours, theirs in zip(python, mapped(yaml, records, fields=fields), strict=True):
         assert (ours.element, list(ours.values)) == (theirs.element, list(theirs.values))
         assert listed(ours.parts) == listed(theirs.parts)
-        assert listed(ours.gifts) == listed(theirs.gifts)
+        assert listed(ours.shared) == listed(theirs.shared)
 
 
 def listed(parts):

@@ -1,25 +1,17 @@
-"""Picks a consumer's graph. Each is imported only when it is used."""
+"""Picks the back end for a consumer's graph. Each back end is imported only when it is used."""
 
 from typing import TYPE_CHECKING, Any
 
 from graphfeed.config.project import Project
-from graphfeed.graph.model.layout import Graph, Layout
+from graphfeed.graph.model import conflicts
+from graphfeed.graph.model.consumer_state import ConsumerState
+from graphfeed.graph.model.inspection import Inspector
+from graphfeed.graph.model.layout import Layout
+from graphfeed.graph.model.protocols import Graph
+from graphfeed.graph.model.schema_table import SchemaTable
 
 if TYPE_CHECKING:
     from graphfeed.graph.backends.neo4j.connection import Connection
-
-
-def connect_neo4j(project: Project, driver: Any = None) -> "Connection":
-    from graphfeed.graph.backends.neo4j.connection import Connection
-
-    # The local server has no certificate.
-    ca = project.variables.get("NEO4J_URI") and (project.variables.get("NEO4J_CA") or project.settings.neo4j.ca)
-    return Connection(project.variables, project.folder / ca if ca else None, driver)
-
-
-def takes_one_writer(project: Project, consumer: str) -> bool:
-    """Whether the graph lacks conditional writes, so that two processes would undo each other's work."""
-    return project.consumer(consumer).graph == "curiosity"
 
 
 def connect(project: Project, consumer: str, layout: Layout, client: Any = None) -> Graph:
@@ -33,3 +25,33 @@ def connect(project: Project, consumer: str, layout: Layout, client: Any = None)
     from graphfeed.graph.backends.neo4j.graph import Neo4jGraph
 
     return Neo4jGraph(connect_neo4j(project, client), layout)
+
+
+def inspect(project: Project, schemas: SchemaTable | None = None, client: Any = None) -> Inspector:
+    """Connect to the project's graph in order to read it. Only the Neo4j back end has an Inspector."""
+    from graphfeed.graph.backends.neo4j.inspector import Neo4jInspector
+
+    teams = project.settings.teams or project.name
+    return Neo4jInspector(connect_neo4j(project, client), schemas or SchemaTable(), teams)
+
+
+def can_inspect(project: Project, consumer: str) -> bool:
+    return project.consumer(consumer).graph == "neo4j"
+
+
+def takes_one_writer(project: Project, consumer: str) -> bool:
+    """Whether the graph lacks conditional writes, so that two processes would undo each other's work."""
+    return project.consumer(consumer).graph == "curiosity"
+
+
+def problems(project: Project, consumer: str, layout: Layout, states: dict[str, ConsumerState]) -> list[str]:
+    """Sentences that say why a consumer's graph differs from the project or its sources."""
+    return conflicts.problems(layout, states, takes_one_writer(project, consumer))
+
+
+def connect_neo4j(project: Project, driver: Any = None) -> "Connection":
+    from graphfeed.graph.backends.neo4j.connection import Connection
+
+    # The local server has no certificate, so the setting counts only for a server that NEO4J_URI names.
+    ca = project.variables.get("NEO4J_URI") and (project.variables.get("NEO4J_CA") or project.settings.neo4j.ca)
+    return Connection(project.variables, project.folder / ca if ca else None, driver)

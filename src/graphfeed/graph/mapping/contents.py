@@ -1,4 +1,4 @@
-"""Adds a filled subgraph to what the YAML keys of the same mapping have made."""
+"""Adds what a Python mapping has put into a Subgraph to the content that the YAML keys beside it have made."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,117 +6,134 @@ from typing import Any, Literal
 
 from graphfeed.errors import BadRecord
 from graphfeed.graph.mapping.labels import Label, Labels
-from graphfeed.graph.mapping.properties import Form, check_name, flatten
+from graphfeed.graph.mapping.properties import PropertyTypes, check_name, flatten
 from graphfeed.graph.mapping.subgraph import Link, Node, Subgraph
 from graphfeed.graph.model.changes import Content
-from graphfeed.graph.model.provenance import digest
 from graphfeed.graph.model.schema import (
-    ELEMENTS,
-    GRANT,
     PUBLIC,
     TEAM,
     USER,
     Column,
     EdgeSchema,
+    Key,
     NodeSchema,
     SharedSchema,
+    grant_schema,
 )
-
-_Home = Literal["source", "target", ""]
+from graphfeed.graph.model.values import pack
 
 
 def fill(content: Content, graph: Subgraph) -> Content:
     """Raises BadRecord for what no graph can store."""
-    known, parts = graph.known, content.parts
     if graph.restricted:
-        for id in [id for id in parts if type(ELEMENTS[id]) is NodeSchema]:
-            for key, values in parts.pop(id).items():
-                element, values = _owned(graph, Node(known.keyed[ELEMENTS[id].node_type.label], key, True), id, values)
-                parts.setdefault(element, {})[key] = values
-                _grant(content, graph, known.keyed[ELEMENTS[id].node_type.label], key)
-    if (own := graph.own) is not None:
-        content.element, content.values = _owned(graph, own, content.element, content.values)
-        _grant(content, graph, own.keyed, None)
-    for (label, key), child in graph.children.items():
-        element, values = _owned(graph, child, None, ())
-        parts.setdefault(element, {})[key] = values
-        _grant(content, graph, label, key)
+        _restrict_yaml_children(content, graph)
+    if graph.own is not None:
+        content.element, content.values = _owned_node(graph, graph.own, content.element, content.values)
+        _add_grants(content, graph, graph.own, is_root=True)
+    for child in graph.children.values():
+        _add_child(content, graph, child)
     for link in graph.links:
-        _link(content, graph, link)
+        _add_edge(content, graph, link)
     try:
-        digest(content)
+        pack(content)
     except UnicodeError:
         raise BadRecord("the mapping made text that is not valid Unicode") from None
     return content
 
 
-def _flat(node: Node) -> tuple[Form, list[Any]]:
-    """A key is written with its node, and stays when the rest is erased."""
-    properties, names = node.properties, node.keyed.names if node.keyed else frozenset()
-    if not names.isdisjoint(properties):
-        properties = {name: value for name, value in properties.items() if name not in names}
-    return flatten(properties)
+def _restrict_yaml_children(content: Content, graph: Subgraph) -> None:
+    """The children that the YAML keys have made also get the readers that the function has granted."""
+    for id in list(content.parts):
+        element = graph.labels.schemas[id]
+        if isinstance(element, NodeSchema):
+            label = graph.labels.keyed[element.node_type.label]
+            for key, values in content.parts.pop(id).items():
+                _add_child(content, graph, Node(label, key, True), id, values)
 
 
-def _owned(graph: Subgraph, node: Node, base: str | None, before: Sequence[Any]) -> tuple[str, list[Any]]:
-    """The shape and values of an owned node, over those that YAML gave it."""
-    known, (form, values) = graph.known, _flat(node)
-    kept = _kept(base, form) if before else {}
-    if kept:
-        values += [before[index] for index in kept]
+def _add_child(content: Content, graph: Subgraph, child: Node, base: str | None = None, values: Any = ()) -> None:
+    element, values = _owned_node(graph, child, base, values)
+    content.parts.setdefault(element, {})[child.key] = values
+    _add_grants(content, graph, child, is_root=False)
+
+
+def _owned_node(graph: Subgraph, node: Node, base: str | None, base_values: Sequence[Any]) -> tuple[str, list[Any]]:
+    """Returns the schema id and the values of an owned node, to which YAML has given the schema `base`."""
+    labels, (types, values) = graph.labels, _flatten_without_key(node)
+    kept = _kept_columns(labels.schemas.node(base), types) if base and base_values else {}
+    for index in kept:
+        values.append(base_values[index])
     if graph.restricted:
         values.append(graph.public or None)
-    signature = node.keyed, form, node.extra, base, graph.restricted
-    if (id := known.elements.get(signature)) is None:
-        assert node.keyed is not None
-        known.check_extra(node.extra)
-        columns = (*form.columns, *kept.values(), *[Column(PUBLIC)] * graph.restricted)
-        id = known.keep(signature, NodeSchema(node.keyed.node_type, columns, node.extra))
-    return id, values
+    cache_key = node.keyed, types, node.extra_labels, base, graph.restricted
+    if id := labels.element_ids.get(cache_key):
+        return id, values
+    labels.check_extra_labels(node.extra_labels)
+    columns = [*types.columns, *kept.values()]
+    if graph.restricted:
+        columns.append(Column(PUBLIC))
+    return labels.add_element(cache_key, NodeSchema(_label(node).node_type, tuple(columns), node.extra_labels)), values
 
 
 @lru_cache(4096)
-def _kept(base: str, form: Form) -> dict[int, Column]:
-    """The columns of a YAML shape, by index, that the function has not set again."""
-    columns = enumerate(ELEMENTS[base].columns)
-    return {index: column for index, column in columns if column.name not in form.types and column.name != PUBLIC}
+def _kept_columns(base: NodeSchema, types: PropertyTypes) -> dict[int, Column]:
+    """The columns from YAML that the function has not set again, by index."""
+    columns = enumerate(base.columns)
+    return {index: column for index, column in columns if column.name not in types.by_name and column.name != PUBLIC}
 
 
-def _grant(content: Content, graph: Subgraph, label: Any, child: Any) -> None:
-    """`child` is a child's key, or None for the record's own node."""
-    known = graph.known
-    for kind, readers in ((USER, graph.users), (TEAM, graph.teams)):
+def _add_grants(content: Content, graph: Subgraph, node: Node, is_root: bool) -> None:
+    for reader_type, readers in (USER, graph.users), (TEAM, graph.teams):
         if readers:
-            id = _edge(known, known.keyed[kind.label], GRANT, label, "target" if child is None else "", None, None)
-            names = readers if child is None else [(reader, child) for reader in readers]
-            content.parts.setdefault(id, {}).update(dict.fromkeys(names, ()))
+            cache_key = reader_type.label, node.keyed, is_root
+            id = graph.labels.element_ids.get(cache_key)
+            id = id or graph.labels.add_element(cache_key, grant_schema(reader_type, _label(node).node_type, is_root))
+            keys = readers if is_root else [(reader, node.key) for reader in readers]
+            content.parts.setdefault(id, {}).update(dict.fromkeys(keys, ()))
 
 
-def _link(content: Content, graph: Subgraph, link: Link) -> None:
-    source, kind, target, properties, reverse = link
-    known, own = graph.known, graph.own
-    root: _Home = "source" if source is own else "target" if target is own else ""
-    name = target.key if source is own else source.key if root else (source.key, target.key)
-    form, values = flatten(properties) if properties else (None, ())
-    content.parts.setdefault(_edge(known, source.keyed, kind, target.keyed, root, form, reverse), {})[name] = values
+def _add_edge(content: Content, graph: Subgraph, link: Link) -> None:
+    source, type, target, properties, reverse = link
+    root: Literal["source", "target", ""]
+    key: Key
+    if source is graph.own:
+        root, key = "source", target.key
+    elif target is graph.own:
+        root, key = "target", source.key
+    else:
+        root, key = "", (source.key, target.key)
+    types, values = flatten(properties) if properties else (None, ())
+    cache_key = source.keyed, type, target.keyed, root, types, reverse
+    id = graph.labels.element_ids.get(cache_key)
+    if id is None:
+        check_name(type, "type")
+        if reverse is not None:
+            check_name(reverse, "type")
+        ends, columns = (_label(source).node_type, _label(target).node_type), types.columns if types else ()
+        id = graph.labels.add_element(cache_key, EdgeSchema(type, *ends, root, columns, reverse))
+    content.parts.setdefault(id, {})[key] = values
     for end in source, target:
         if end.properties and not end.owned:
-            _give(content, known, end)
+            _add_shared_properties(content, graph.labels, end)
 
 
-def _edge(known: Labels, source: Any, kind: str, target: Any, root: _Home, form: Form | None, reverse: Any) -> str:
-    signature = source, kind, target, root, form, reverse
-    if (id := known.elements.get(signature)) is None:
-        for name in (kind,) if reverse is None else (kind, reverse):
-            check_name(name, "type")
-        id = known.keep(
-            signature, EdgeSchema(kind, source.node_type, target.node_type, root, form.columns if form else (), reverse)
-        )
-    return id
+def _add_shared_properties(content: Content, labels: Labels, node: Node) -> None:
+    types, values = _flatten_without_key(node)
+    if values:
+        id = labels.element_ids.get((node.keyed, types))
+        id = id or labels.add_element((node.keyed, types), SharedSchema(_label(node).node_type, types.columns))
+        content.shared.setdefault(id, {})[node.key] = values
 
 
-def _give(content: Content, known: Labels, node: Node) -> None:
-    form, values = _flat(node)
-    if values and isinstance(label := node.keyed, Label):
-        id = known.elements.get((label, form)) or known.keep((label, form), SharedSchema(label.node_type, form.columns))
-        content.gifts.setdefault(id, {})[node.key] = values
+def _flatten_without_key(node: Node) -> tuple[PropertyTypes, list[Any]]:
+    """A key is written with its node, and stays when the other properties are erased."""
+    properties, key_names = node.properties, _label(node).names
+    if not key_names.isdisjoint(properties):
+        properties = {name: value for name, value in properties.items() if name not in key_names}
+    return flatten(properties)
+
+
+def _label(node: Node) -> Label:
+    """A Subgraph keeps no node whose key is blank, so each of its nodes has a label."""
+    assert node.keyed is not None
+    return node.keyed

@@ -27,13 +27,13 @@ def mapping_seconds() -> int:
     return int(text)
 
 
-def hung(mapping: str, place: str = "") -> Stuck:
-    fix = f"fix it and run `graphfeed replay`, or raise {_VARIABLE} if it needs longer"
-    return Stuck(f"the mapping {mapping} has not returned for {mapping_seconds()} s{place}; {fix}")
+def stuck_error(mapping: str, place: str = "") -> Stuck:
+    hint = f"fix it and run `graphfeed replay`, or raise {_VARIABLE} if it needs longer"
+    return Stuck(f"the mapping {mapping} has not returned for {mapping_seconds()} s{place}; {hint}")
 
 
-def collect(outcomes: Iterator[T], mapping: str, file: str | None) -> list[T]:
-    """All of `outcomes`. Raises Stuck if one takes too long, and Stopped if the job is asked to stop.
+def collect_with_deadline(outcomes: Iterator[T], mapping: str, file: str | None) -> list[T]:
+    """Returns all of `outcomes`. Raises Stuck if one takes too long, and Stopped if the job is asked to stop.
 
     Python cannot interrupt a call, so they are computed in a daemon thread, which is left behind if it hangs.
     """
@@ -60,7 +60,7 @@ def collect(outcomes: Iterator[T], mapping: str, file: str | None) -> list[T]:
             seconds = seconds + 1 if len(results) == done else 0
             done = len(results)
             if seconds >= limit:
-                raise hung(mapping, _place(thread, file))
+                raise stuck_error(mapping, _place(thread, file))
             if seconds == _WARNING_SECONDS:
                 log.warning("the mapping %s has spent %d s on one record%s", mapping, seconds, _place(thread, file))
             if asked_to_stop():

@@ -1,7 +1,7 @@
-"""Python values as the columns and plain values of a content. Each BadRecord names a property, never its value."""
+"""Turns the properties that a Python mapping sets into columns and values. An error never quotes a value."""
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
@@ -14,10 +14,7 @@ from pydantic import AnyUrl
 
 from graphfeed.errors import BadRecord
 from graphfeed.graph.model.schema import Column
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-EPOCH_DAY = EPOCH.toordinal()
-MICROSECOND = timedelta(microseconds=1)
+from graphfeed.util.epoch import to_days, to_micros
 
 _Convert = Callable[[Any], Any]
 _LISTS = (list, tuple, set, frozenset)
@@ -36,7 +33,7 @@ def _float(value: float) -> float:
 
 
 def _micros(value: datetime) -> int:
-    return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - EPOCH) // MICROSECOND
+    return to_micros(value if value.tzinfo else value.replace(tzinfo=UTC))
 
 
 _SCALARS: list[tuple[Any, str, _Convert | None]] = [
@@ -45,49 +42,51 @@ _SCALARS: list[tuple[Any, str, _Convert | None]] = [
     (int, "int", _int),
     (float, "float", _float),
     (datetime, "timestamp", _micros),
-    (date, "date", lambda value: value.toordinal() - EPOCH_DAY),
+    (date, "date", to_days),
     (Decimal, "decimal", lambda value: format(value, "f")),
     ((UUID, AnyUrl), "string", str),
 ]
 
 
-class Form:
-    """How properties of certain names and Python types are stored. Equal forms are mostly one object."""
+class PropertyTypes:
+    """How properties of certain names and Python types are stored. It is cached, so it is compared by identity."""
 
-    def __init__(self, names: tuple[str, ...], kinds: tuple[Any, ...]) -> None:
-        self.lists = [index for index, kind in enumerate(kinds) if kind in _LISTS]
-        """The lists whose items' type is not known yet."""
-        self.types: dict[str, str] = {}
+    def __init__(self, names: tuple[str, ...], classes: tuple[Any, ...]) -> None:
+        """For a list whose items have been looked at, `classes` has the set of their classes."""
+        self.lists = [index for index, cls in enumerate(classes) if cls in _LISTS]
+        """The indexes of the lists whose items have not been looked at yet."""
+        self.by_name: dict[str, str] = {}
         """Each property's type, as a producer would name it."""
         self.conversions: list[tuple[int, _Convert]] = []
         columns = []
-        for index, (name, kind) in enumerate(zip(names, kinds, strict=True)):
+        for index, (name, cls) in enumerate(zip(names, classes, strict=True)):
             check_name(name, "property")
-            self.types[name], convert = ("", None) if kind in _LISTS else _way(name, kind)
-            stored: Any = self.types[name] if self.types[name].startswith(("timestamp", "date")) else ""
+            self.by_name[name], convert = ("", None) if cls in _LISTS else _conversion(name, cls)
+            stored: Any = self.by_name[name] if self.by_name[name].startswith(("timestamp", "date")) else ""
             columns.append(Column(name, stored))
             if convert:
                 self.conversions.append((index, convert))
         self.columns = tuple(columns)
 
 
-_form = lru_cache(16_384)(Form)
+_property_types = lru_cache(16_384)(PropertyTypes)
 
 
-def flatten(properties: dict[str, Any]) -> tuple[Form, list[Any]]:
+def flatten(properties: dict[str, Any]) -> tuple[PropertyTypes, list[Any]]:
+    """Returns the types of the properties, and their values as a graph stores them."""
     values = list(properties.values())
-    form = _form(tuple(properties), tuple(map(type, values)))
-    if form.lists:
-        kinds: list[Any] = list(map(type, values))
-        for index in form.lists:
-            kinds[index] = frozenset(map(type, values[index])) - {NoneType}
-        form = _form(tuple(properties), tuple(kinds))
-    for index, convert in form.conversions:
+    types = _property_types(tuple(properties), tuple(map(type, values)))
+    if types.lists:
+        classes: list[Any] = list(map(type, values))
+        for index in types.lists:
+            classes[index] = frozenset(map(type, values[index])) - {NoneType}
+        types = _property_types(tuple(properties), tuple(classes))
+    for index, convert in types.conversions:
         try:
             values[index] = convert(values[index])
         except ValueError as error:
-            raise BadRecord(f'the property "{form.columns[index].name}" {error}') from None
-    return form, values
+            raise BadRecord(f'the property "{types.columns[index].name}" {error}') from None
+    return types, values
 
 
 def check_name(name: Any, what: str) -> None:
@@ -95,29 +94,29 @@ def check_name(name: Any, what: str) -> None:
         raise BadRecord(f"a {what} needs a name of 1 to 200 printable characters that does not start with _")
 
 
-def _way(name: str, kind: Any) -> tuple[str, _Convert | None]:
-    """A type's name and conversion. A set of types stands for a list with such items."""
-    if isinstance(kind, frozenset):
-        return _list_way(name, {float} if kind == {int, float} else set(kind) or {str})
-    if kind is str:
+def _conversion(name: str, cls: Any) -> tuple[str, _Convert | None]:
+    """Returns the name of the stored type and the conversion to it. A set of classes stands for a list of those."""
+    if isinstance(cls, frozenset):
+        return _list_conversion(name, {float} if cls == {int, float} else set(cls) or {str})
+    if cls is str:
         return "string", None
-    if issubclass(kind, Enum) and len(kinds := {type(member.value) for member in kind}) == 1:
-        stored, inner = _way(name, kinds.pop())
+    if issubclass(cls, Enum) and len(classes := {type(member.value) for member in cls}) == 1:
+        stored, inner = _conversion(name, classes.pop())
         return stored, lambda member: inner(member.value) if inner else member.value
-    for classes, stored, convert in _SCALARS:
-        if issubclass(kind, classes):
+    for bases, stored, convert in _SCALARS:
+        if issubclass(cls, bases):
             return stored, convert
-    cure = "give text, a number, a flag, a time, a date, or a list of one of those"
-    raise BadRecord(f'the property "{name}" holds a {kind.__name__}, which a graph cannot store; {cure}')
+    hint = "give text, a number, a flag, a time, a date, or a list of one of those"
+    raise BadRecord(f'the property "{name}" holds a {cls.__name__}, which a graph cannot store; {hint}')
 
 
-def _list_way(name: str, kinds: set[type]) -> tuple[str, _Convert]:
-    if len(kinds) > 1:
+def _list_conversion(name: str, classes: set[type]) -> tuple[str, _Convert]:
+    if len(classes) > 1:
         raise BadRecord(f'the property "{name}" is a list of mixed types; give all its items one type')
-    stored, convert = _way(name, kinds.pop())
+    stored, convert = _conversion(name, classes.pop())
 
-    def listed(items: Any) -> list[Any]:
+    def convert_list(items: Any) -> list[Any]:
         values = [convert(item) if convert else item for item in items if item is not None]
         return sorted(values) if isinstance(items, set | frozenset) else values
 
-    return f"{stored}s", listed
+    return f"{stored}s", convert_list

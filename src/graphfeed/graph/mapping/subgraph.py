@@ -9,16 +9,18 @@ from graphfeed.graph.model.schema import Key
 
 Readers = str | int | Iterable[str | int | None] | None
 
+_BAD_READERS = "readers are named by text or a number, or a list of those"
+
 
 class Node:
     """A node that a mapping has named. If its key is null or blank, it is left out, and so are its links."""
 
-    __slots__ = ("extra", "key", "keyed", "owned", "properties")
+    __slots__ = ("extra_labels", "key", "keyed", "owned", "properties")
 
     def __init__(self, keyed: Label | None, key: Key, owned: bool) -> None:
         self.keyed, self.key, self.owned = keyed, key, owned
         self.properties: dict[str, Any] = {}
-        self.extra: tuple[str, ...] = ()
+        self.extra_labels: tuple[str, ...] = ()
 
     def set(self, properties: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
         """Set properties. None stands for no value."""
@@ -31,7 +33,7 @@ class Node:
         """Add labels beside the one that the node is keyed by."""
         if not self.owned:
             raise BadRecord("only a record's own node and its children take more labels; use child()")
-        self.extra = tuple(sorted({*self.extra, *labels} - {self.keyed and self.keyed.node_type.label}))
+        self.extra_labels = tuple(sorted({*self.extra_labels, *labels} - {self.keyed and self.keyed.node_type.label}))
         return self
 
 
@@ -41,10 +43,10 @@ Link = tuple[Node, str, Node, dict[str, Any] | None, str | None]
 class Subgraph:
     """All that one record puts into the graph. Its next version replaces it, and its delete removes it."""
 
-    __slots__ = ("children", "known", "links", "own", "public", "restricted", "teams", "users")
+    __slots__ = ("children", "labels", "links", "own", "public", "restricted", "teams", "users")
 
-    def __init__(self, known: Labels, own: Node | None, restricted: bool) -> None:
-        self.known, self.own, self.restricted = known, own, restricted
+    def __init__(self, labels: Labels, own: Node | None, restricted: bool) -> None:
+        self.labels, self.own, self.restricted = labels, own, restricted
         self.children: dict[tuple[Label, Key], Node] = {}
         self.links: list[Link] = []
         self.users: list[str] = []
@@ -60,10 +62,7 @@ class Subgraph:
 
     def shared(self, label: str, /, **key: Any) -> Node:
         """A node that the record refers to, such as a tag or another record's. It lasts while something links to it."""
-        known = self.known.keyed.get(label)
-        if known and len(key) == 1 and type(text := key.get(known.text_key)) is str and text:
-            return Node(known, text, False)
-        return Node(*self.known.find(label, key), False)
+        return Node(*self.labels.find(label, key), False)
 
     def child(self, label: str, /, **key: Any) -> Node:
         """A node that lives and dies with the record, and has its grants. Its key counts across the whole graph."""
@@ -71,7 +70,9 @@ class Subgraph:
         node.owned = True
         if own is not None and own.keyed is node.keyed and own.key == node.key:
             return own
-        return node if node.keyed is None else self.children.setdefault((node.keyed, node.key), node)
+        if node.keyed is None:
+            return node
+        return self.children.setdefault((node.keyed, node.key), node)
 
     def link(
         self,
@@ -101,13 +102,15 @@ class Subgraph:
 
 def _names(readers: Any) -> list[str]:
     if isinstance(readers, Mapping | bytes):
-        raise BadRecord("readers are named by text or a number, or a list of those")
+        raise BadRecord(_BAD_READERS)
     names = []
     for reader in (readers,) if isinstance(readers, str | int) else readers:
         if isinstance(reader, str):
-            names += [str.__str__(reader)] if reader else []
+            if reader:
+                # This gives a plain str for a subclass, such as the member of an enum.
+                names.append(str.__str__(reader))
         elif type(reader) is int:
             names.append(str(reader))
         elif reader is not None:
-            raise BadRecord("readers are named by text or a number, or a list of those")
+            raise BadRecord(_BAD_READERS)
     return names

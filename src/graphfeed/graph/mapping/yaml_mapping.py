@@ -1,4 +1,4 @@
-"""Compiles a YAML mapping. Each edge works through a whole batch at once."""
+"""Compiles a YAML mapping into steps. Each step adds one kind of edge or child to the contents of a whole batch."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -6,13 +6,12 @@ from operator import itemgetter
 from typing import Any, Literal
 
 from graphfeed.config.base import ConfigError, Location
-from graphfeed.config.consumer import Access, Edge, End, Mapping
+from graphfeed.config.consumer import Access, Edge, Mapping
 from graphfeed.config.contract import Contract
 from graphfeed.graph.mapping.scope import DecodedRecord, Scope
 from graphfeed.graph.model.changes import Content
-from graphfeed.graph.model.nodes import marker_key
+from graphfeed.graph.model.names import prefixed_key
 from graphfeed.graph.model.schema import (
-    GRANT,
     PARENT,
     PUBLIC,
     TEAM,
@@ -25,6 +24,7 @@ from graphfeed.graph.model.schema import (
     RecordType,
     SchemaElement,
     SharedSchema,
+    grant_schema,
 )
 
 _Row = tuple[Content, Key, DecodedRecord]
@@ -35,26 +35,29 @@ _Values = Callable[[DecodedRecord], Sequence[Any]]
 
 
 class YamlMapper:
-    """Raises ConfigError, located from the mapping's top. `shared` has the labels that are not only children."""
+    """A ConfigError that it raises has a location within the mapping."""
 
     def __init__(self, project: str, producer: str, mapping: Mapping, contract: Contract, shared: set[str]) -> None:
+        """`shared` has the labels that some mapping uses as more than a child. Their keys count across the graph."""
         self.elements: list[SchemaElement] = []
         self.key_types: list[tuple[Location, str, dict[str, str]]] = []
         """Each use of a label: its place, and the type of each key property."""
         self.restricted: set[str] = set()
         self._shared, self._access = shared, mapping.access
-        self._grants: list[tuple[NodeType, _Keys]] = []
         self._steps: list[_Step] = []
         self._element: str | None = None
         self._values: _Values = lambda _: ()
-        self._public: Callable[[DecodedRecord], Any] | None = None
         scope = Scope(contract.fields)
+        self.readers: list[tuple[NodeType, _Keys]] = []
+        """For each field that `access` names: whether it has users or teams, and a function that reads them."""
+        self.public: Callable[[DecodedRecord], Any] | None = None
+        if mapping.access:
+            self._compile_access(mapping.access, scope)
 
         keyed = mapping.key or {name: name for name in contract.key}
         if sorted(keyed.values()) != sorted(contract.key):
-            raise ConfigError(
-                f"`key` must use the producer's key ({', '.join(contract.key)}), which a delete carries", "key"
-            )
+            names = ", ".join(contract.key)
+            raise ConfigError(f"`key` must use the producer's key ({names}), which a delete carries", "key")
         order = [contract.key.index(keyed[name]) for name in sorted(keyed)]
         self._reorder = itemgetter(*order) if len(order) > 1 else None
         key_columns = scope.columns(dict(sorted(keyed.items())), "key")
@@ -65,7 +68,7 @@ class YamlMapper:
             self.key_types.append((("node",), node_type.label, scope.types(keyed)))
             self._compile_node(mapping, node_type, scope)
         elif mapping.edge:
-            self._compile_lone_edge(mapping, scope)
+            self._compile_edge_record(mapping, scope)
         elif mapping.access:
             self.restricted.add(node_type.label)
 
@@ -85,25 +88,23 @@ class YamlMapper:
         return element.id
 
     def _compile_node(self, mapping: Mapping, node_type: NodeType, scope: Scope) -> None:
-        if self._access:
-            self._compile_access(self._access, scope)
         self._element, self._values = self._compile_owned(node_type, mapping.set, scope, ())
         self._steps += self._compile_edges(mapping.edges, node_type, scope, (), at_root=True)
 
     def _compile_access(self, access: Access, scope: Scope) -> None:
         for side, node_type, names in (("users", USER, access.users), ("teams", TEAM, access.teams)):
-            self._grants += [(node_type, scope.readers(name, "access", side)) for name in names]
+            self.readers += [(node_type, scope.readers(name, "access", side)) for name in names]
         if access.public:
-            self._public = scope.flag(access.public, "access", "public")
+            self.public = scope.flag(access.public, "access", "public")
 
     def _compile_owned(
         self, node_type: NodeType, fields: dict[str, str], scope: Scope, at: Location
     ) -> tuple[str, _Values]:
-        fields = _beside_key(fields, node_type)
+        fields = _without_key(fields, node_type)
         columns, values = scope.columns(fields, *at, "set"), scope.getter(list(fields.values()))
-        if not self._public:
+        if not self.public:
             return self._register(NodeSchema(node_type, columns)), values
-        element, public = NodeSchema(node_type, (*columns, Column(PUBLIC))), scope.top(self._public)
+        element, public = NodeSchema(node_type, (*columns, Column(PUBLIC))), scope.top(self.public)
         return self._register(element), lambda record: (*values(record), public(record) or None)
 
     def _compile_edges(
@@ -112,16 +113,19 @@ class YamlMapper:
         steps = [self._compile_edge(edge, node_type, scope, (*at, "edges", n), at_root) for n, edge in enumerate(edges)]
         if self._access:
             self.restricted.add(node_type.label)
-            for reader, readers in self._grants:
-                element = EdgeSchema(GRANT, reader, node_type, "target" if at_root else "")
-                steps.append(_granting(self._register(element), scope.top(readers), at_root))
+            for reader, readers in self.readers:
+                grant = self._register(grant_schema(reader, node_type, at_root))
+                steps.append((_plain_edges if at_root else _child_grants)(grant, scope.top(readers)))
         return steps
 
     def _compile_edge(self, edge: Edge, near: NodeType, outer: Scope, at: Location, at_root: bool) -> _Step:
+        """`near` is the type of the node that the edge is listed under, which `at_root` is the record's own."""
         scope = outer.within(edge.each, *at, "each") if edge.each else outer
         scoped = edge.owned and edge.label not in self._shared
         far, keys_of = self._compile_end(edge.label, edge.key, scope, at, scoped)
-        root: Literal["source", "target", ""] = "" if not at_root else "source" if edge.to else "target"
+        root: Literal["source", "target", ""] = ""
+        if at_root:
+            root = "source" if edge.to else "target"
         columns = scope.columns(edge.properties, *at, "properties")
         ends = (near, far) if edge.to else (far, near)
         link = self._register(EdgeSchema(edge.type, *ends, root, columns, edge.reverse))
@@ -131,7 +135,7 @@ class YamlMapper:
             node, values = self._compile_owned(far, edge.set, scope, at)
             below = self._compile_edges(edge.edges, far, scope, at, at_root=False)
         else:
-            node, values = self._compile_gift(far, edge.set, scope, at)
+            node, values = self._compile_shared(far, edge.set, scope, at)
         owned, outgoing, label = edge.owned, edge.to is not None, near.label
 
         def step(rows: list[_Row]) -> None:
@@ -141,19 +145,21 @@ class YamlMapper:
             for content, near_key, record in rows:
                 for key in keys_of(record):
                     if scoped:
-                        key = (marker_key(label, near_key), *(key if type(key) is tuple else (key,)))
-                    name = key if at_root else (near_key, key) if outgoing else (key, near_key)
-                    content.parts.setdefault(link, {})[name] = properties(record)
+                        key = (prefixed_key(label, near_key), *(key if type(key) is tuple else (key,)))
+                    edge_key = key
+                    if not at_root:
+                        edge_key = (near_key, key) if outgoing else (key, near_key)
+                    content.parts.setdefault(link, {})[edge_key] = properties(record)
                     if owned:
                         content.parts.setdefault(node, {})[key] = values(record)
                         children.append((content, key, record))
                     elif node:
-                        content.gifts.setdefault(node, {})[key] = values(record)
+                        content.shared.setdefault(node, {})[key] = values(record)
             for each in below:
                 each(children)
 
         if at_root and not (edge.each or owned or columns or node):
-            return _linking(link, keys_of)
+            return _plain_edges(link, keys_of)
         return step
 
     def _compile_end(
@@ -162,52 +168,51 @@ class YamlMapper:
         key = dict(sorted(key.items()))
         keys_of = scope.keys(list(key.values()), *at, "key")
         self.key_types.append(((*at, "key"), label, scope.types(key)))
-        return NodeType(label, (PARENT,) * scoped + scope.columns(key, *at, "key", one=True)), keys_of
+        columns = scope.columns(key, *at, "key", one=True)
+        return NodeType(label, (PARENT, *columns) if scoped else columns), keys_of
 
-    def _compile_gift(
+    def _compile_shared(
         self, node_type: NodeType, fields: dict[str, str], scope: Scope, at: Location
     ) -> tuple[str, _Values]:
-        fields = _beside_key(fields, node_type)
+        fields = _without_key(fields, node_type)
         columns = scope.columns(fields, *at, "set")
-        return self._register(SharedSchema(node_type, columns)) if fields else "", scope.getter(list(fields.values()))
+        element = self._register(SharedSchema(node_type, columns)) if fields else ""
+        return element, scope.getter(list(fields.values()))
 
-    def _compile_lone_edge(self, mapping: Mapping, scope: Scope) -> None:
-        def compile_end(
-            end: End | None, name: str
-        ) -> tuple[NodeType, _Keys, Callable[[Content, DecodedRecord, Key], None]]:
-            assert end is not None
+    def _compile_edge_record(self, mapping: Mapping, scope: Scope) -> None:
+        """With `edge:`, the record has no node. It is an edge between two shared nodes."""
+        assert mapping.from_ is not None
+        assert mapping.to is not None
+        node_types, keys, shared = [], [], []
+        for name, end in ("from", mapping.from_), ("to", mapping.to):
             node_type, keys_of = self._compile_end(end.node, end.key, scope, (name,))
-            gift, values = self._compile_gift(node_type, end.set, scope, (name,))
-
-            def giving(content: Content, record: DecodedRecord, key: Key) -> None:
-                if gift:
-                    content.gifts.setdefault(gift, {})[key] = values(record)
-
-            return node_type, keys_of, giving
-
-        source, sources, give_source = compile_end(mapping.from_, "from")
-        target, targets, give_target = compile_end(mapping.to, "to")
+            node_types.append(node_type)
+            keys.append(keys_of)
+            shared.append(self._compile_shared(node_type, end.set, scope, (name,)))
         columns = scope.columns(mapping.properties, "properties")
-        link = self._register(EdgeSchema(mapping.edge or "", source, target, "", columns, mapping.reverse))
+        link = self._register(
+            EdgeSchema(mapping.edge or "", node_types[0], node_types[1], "", columns, mapping.reverse)
+        )
         properties = scope.getter(list(mapping.properties.values()))
 
         def step(rows: list[_Row]) -> None:
             for content, _, record in rows:
-                for pair in itertools.product(sources(record), targets(record)):
+                for pair in itertools.product(keys[0](record), keys[1](record)):
                     content.parts.setdefault(link, {})[pair] = properties(record)
-                    give_source(content, record, pair[0])
-                    give_target(content, record, pair[1])
+                    for key, (element, values) in zip(pair, shared, strict=True):
+                        if element:
+                            content.shared.setdefault(element, {})[key] = values(record)
 
         self._steps.append(step)
 
 
-def _beside_key(fields: dict[str, str], node_type: NodeType) -> dict[str, str]:
+def _without_key(fields: dict[str, str], node_type: NodeType) -> dict[str, str]:
     """A key is written with its node, and stays when the rest is erased."""
-    return {name: field for name, field in fields.items() if all(name != column.name for column in node_type.key)}
+    return {name: field for name, field in fields.items() if name not in node_type.key_names}
 
 
-def _linking(link: str, keys_of: _Keys) -> _Step:
-    """Edges from the record's own node that carry nothing."""
+def _plain_edges(link: str, keys_of: _Keys) -> _Step:
+    """The step for edges at the record's own node that have no properties, and set none on their other end."""
 
     def step(rows: list[_Row]) -> None:
         for content, _, record in rows:
@@ -218,10 +223,10 @@ def _linking(link: str, keys_of: _Keys) -> _Step:
     return step
 
 
-def _granting(link: str, readers: _Keys, at_root: bool) -> _Step:
+def _child_grants(link: str, readers: _Keys) -> _Step:
     def step(rows: list[_Row]) -> None:
         for content, key, record in rows:
             for reader in readers(record):
                 content.parts.setdefault(link, {})[reader, key] = ()
 
-    return _linking(link, readers) if at_root else step
+    return step

@@ -1,79 +1,74 @@
-"""Changes: what a batch of records says the graph should hold."""
+"""Changes: what a batch of messages says that the graph should hold."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, Protocol
 
 import msgspec
 
 from graphfeed.errors import BadRecord
-from graphfeed.graph.model.schema import ELEMENTS, Key, NodeSchema, RecordType, SchemaElement, is_global_child
+from graphfeed.graph.model.schema import Key, NodeSchema, RecordType, SchemaElement
+from graphfeed.graph.model.schema_table import SchemaTable
 
 Parts = dict[str, dict[Any, Sequence[Any]]]
-"""By shape id, then by key: the values of the shape's columns."""
-
-NO_ITEMS: dict[Any, Any] = {}
-
-
-def by_element(parts: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """For each shape among some records' parts: a column with each record's items of that shape."""
-    ids = dict.fromkeys(chain.from_iterable(parts))
-    return {id: [each.get(id, NO_ITEMS) for each in parts] for id in ids}
+"""By schema id and then by key: the values of that schema element's columns."""
 
 
 class Content(msgspec.Struct, array_like=True, gc=False):
-    """All that one record puts into the graph."""
+    """All that one version of a record puts into the graph."""
 
     element: str | None
-    """The id of its own node's shape. None if it has no node."""
+    """The id of the NodeSchema of its own node, or None if it has no node."""
     values: Sequence[Any]
     parts: Parts
     """Its edges and children."""
-    gifts: Parts
-    """The properties it gives to shared nodes."""
+    shared: Parts
+    """The properties that it sets on shared nodes."""
 
 
-NOTHING = Content(None, (), {}, {})
-"""The content of a deleted record."""
+DELETED = Content(None, (), {}, {})
+"""The content of a deleted record. It is recognized by its identity, because a live record can be empty too."""
 
 
-def shared_in(content: Content) -> dict[str, list[Any]]:
-    """The values that a record's entry must keep, because they may have to replace another record's one day."""
-    shared = {id: [*items.items()] for id, items in content.gifts.items()}
-    # Other records may have a global child too, and with it that child's own children.
-    if any(map(is_global_child, content.parts)):
+def shared_values(content: Content, schemas: SchemaTable) -> dict[str, list[Any]]:
+    """The values that a record's state must keep, because they may have to replace another record's one day."""
+    shared = {id: [*items.items()] for id, items in content.shared.items()}
+    # Other records may own a child with a global key too, and with it that child's own children.
+    if not schemas.global_nodes.isdisjoint(content.parts):
         for id, items in content.parts.items():
-            if type(ELEMENTS[id]) is NodeSchema and ELEMENTS[id].columns:
+            element = schemas[id]
+            if isinstance(element, NodeSchema) and element.columns:
                 shared[id] = [*items.items()]
     return shared
 
 
-FORGET = 2**62
-"""The stamp of a delete that leaves no marker: its owner is gone, and may come back with older stamps."""
+PURGE = 2**62
+"""The sequence number of a delete that leaves no marker. Its producer is gone, and may return with lower numbers."""
 
 
 class Change(msgspec.Struct, gc=False):
+    """One message, mapped."""
+
     record_type: str
     key: Key
     sequence: int
     version: int | float | None
     content: Content | None
-    """None for a rejected version, which only withdraws the record's grants."""
+    """None for a rejected message, which only quarantines the record."""
     restarted: int = 0
-    """The stamp at which its producer last accepted a lower version of the record."""
+    """The sequence number at which the producer last accepted a lower version of the record."""
 
 
 class Mapper(Protocol):
-    """A mapping, compiled. It is pure: the same records give the same contents."""
+    """A compiled mapping. It is pure: the same records give the same contents."""
 
     record_type: RecordType
     elements: list[SchemaElement]
-    """The shapes that are known before any record is seen."""
+    """The schema elements that are known before any record is seen."""
 
     def key(self, key: Key) -> Key:
-        """The key of a record's node, from the record's key."""
+        """Returns the key of a record's node, given the record's key."""
 
     def map(self, records: list[dict[str, Any]], keys: list[Key]) -> Sequence[Content | BadRecord]:
         """`keys` are the keys of the records' nodes."""
@@ -89,41 +84,62 @@ class LoadFilter:
 
 @dataclass
 class Changes:
+    """One batch of changes, and how to apply it."""
+
     items: list[Change]
-    peers: dict[str, dict[str, int]]
-    """For each owner: the owners that count as one source with it, itself included, each with its rank in a tie."""
+    peers: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each record type: the record types that count as one source with it, each with its rank in a tie.
+
+    An API and a dump of the same records are such peers. A record type that is left out has no peer but itself.
+    """
     load_filter: LoadFilter | None = None
     rewrite: bool = False
-    """Write each record again, even where the bookkeeping says that the graph holds it."""
+    """Write each record again, even where its provenance says that the graph holds it."""
     retired: frozenset[str] = frozenset()
-    """The ids of shapes whose edges and children each record without a content is to lose."""
+    """Each record whose change has no content loses its edges and children of these schema ids."""
     mappings: Mapping[str, str] = field(default_factory=dict)
-    """By owner: what stands for its mapping, unless that is Python code, which may depend on anything."""
+    """A hash of each record type's YAML mapping. Python mappings have none, since they may depend on anything."""
     unconfirm: bool = False
-    """The topics of the items' owners were lost. Each entry that still has its item's stamp becomes UNCONFIRMED."""
+    """The items' topics were lost. Each record state that still has its item's sequence number becomes UNCONFIRMED."""
 
-    def only_upserts(self) -> bool:
-        return self.load_filter is None and not any(
-            each.content is None or each.content is NOTHING for each in self.items
-        )
+    def peers_of(self, record_type: str) -> dict[str, int]:
+        return self.peers.get(record_type) or {record_type: 0}
 
-    def elements(self, undeclared: bool = False) -> set[str]:
-        """The ids of the shapes that the contents use. With `undeclared`, those of YAML mappings may be left out."""
-        declared = self.mappings if undeclared else ()
-        contents = [
-            each.content for each in self.items if each.record_type not in declared and each.content is not None
-        ]
-        ids = {content.element for content in contents if content.element}
-        return ids.union(*[content.parts for content in contents], *[content.gifts for content in contents])
+    def by_record(self) -> dict[str, dict[Key, list[Change]]]:
+        """Groups the changes by source and key, in the order of each key's last change. One peer names a source."""
+        sources: dict[str, dict[Key, list[Change]]] = {}
+        by_record_type: dict[str, dict[Key, list[Change]]] = {}
+        for change in self.items:
+            records = by_record_type.get(change.record_type)
+            if records is None:
+                records = sources.setdefault(min(self.peers_of(change.record_type)), {})
+                by_record_type[change.record_type] = records
+            records[change.key] = versions = records.pop(change.key, [])
+            versions.append(change)
+        return sources
+
+
+def elements_used(changes: list[Change]) -> set[str]:
+    """The ids of the schema elements that the changes' contents use."""
+    ids: set[str] = set()
+    for change in changes:
+        if content := change.content:
+            ids.update(content.parts, content.shared)
+            if content.element:
+                ids.add(content.element)
+    return ids
 
 
 @dataclass
 class Outcome:
+    """What a batch has done to the graph."""
+
     records: Counter[str] = field(default_factory=Counter)
-    """By "created", "updated", "deleted" and "unchanged"."""
+    """How many records were "created", "updated", "deleted" and "unchanged"."""
     by_type: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """The same for nodes and edges, by label or edge type."""
     superseded: list[tuple[str, Key, int]] = field(default_factory=list)
-    """The owner, key and stamp of each reject that a later or mended version has put to rest."""
+    """The record type, key and sequence number of each rejected message that a newer or fixed one has replaced."""
     restarted: list[Change] = field(default_factory=list)
     """The changes that first told the graph of a lower version. Another producer's version may now be the highest."""
 

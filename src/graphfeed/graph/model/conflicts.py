@@ -1,6 +1,7 @@
-"""Holds a consumer's mappings against the other owners that the graph knows.
+"""Checks a consumer's mappings against the other consumers that the graph knows.
 
-`check` sees only the project's files. The graph may also hold another project, or this one under a former name.
+`graphfeed check` sees only the project's files. The graph may also hold another project, or this one under a former
+name.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,6 @@ from graphfeed.errors import Fenced
 from graphfeed.graph.model.consumer_state import ConsumerState
 from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.schema import (
-    ELEMENTS,
     MARKER,
     PARENT,
     TEAM,
@@ -20,7 +20,8 @@ from graphfeed.graph.model.schema import (
     NodeType,
     RecordType,
     SchemaElement,
-    node_types_in,
+    node_types_of,
+    of_class,
 )
 
 
@@ -33,92 +34,87 @@ class _Writes:
     restricted: set[str]
     teams: str
 
-    @property
     def record_types(self) -> list[RecordType]:
-        return [element for element in self.elements if isinstance(element, RecordType)]
+        return of_class(RecordType, self.elements)
+
+    def record_labels(self) -> set[str]:
+        return {record_type.node_type.label for record_type in self.record_types()}
+
+    def child_labels(self) -> set[str]:
+        return {element.node_type.label for element in of_class(NodeSchema, self.elements)} - self.record_labels()
 
     def node_types(self) -> dict[str, NodeType]:
-        return {
-            node_type.label: node_type
-            for element in self.elements
-            for node_type in node_types_in(element)
-            if node_type != MARKER
-        }
-
-    def children(self) -> set[str]:
-        records = {record_type.node_type.label for record_type in self.record_types}
-        return {element.node_type.label for element in self.elements if isinstance(element, NodeSchema)} - records
+        return {node_type.label: node_type for node_type in node_types_of(self.elements) - {MARKER}}
 
     def properties(self, node_type: NodeType) -> set[str]:
-        nodes = [
-            element for element in self.elements if isinstance(element, NodeSchema) and element.node_type == node_type
-        ]
-        return {column.name for element in nodes for column in element.columns}
+        nodes = of_class(NodeSchema, self.elements)
+        return {name for element in nodes if element.node_type == node_type for name in element.names}
 
     def edges(self, record_type: RecordType) -> set[tuple[str, NodeType, NodeType, str]]:
-        """The edges of the owner's records. Those with the teams of different projects never meet."""
+        """The edges that the records of one type write. Edges at the teams of different projects never meet."""
         found = set()
-        for element in self.elements:
-            if not isinstance(element, EdgeSchema):
-                continue
-            root = getattr(element, element.root) if element.root else None
-            if root == record_type.node_type or (root is None and record_type.node_type.label == f"-{element.type}-"):
-                found.add(
-                    (element.type, element.source, element.target, self.teams if TEAM in node_types_in(element) else "")
-                )
+        for edge in of_class(EdgeSchema, self.elements):
+            if edge.root:
+                is_its_own = getattr(edge, edge.root) == record_type.node_type
+            else:
+                is_its_own = record_type.node_type.label == f"-{edge.type}-"
+            if is_its_own:
+                found.add((edge.type, edge.source, edge.target, self.teams if TEAM in edge.node_types else ""))
         return found
 
 
-def check_record_types(
-    layout: Layout, consumers: Mapping[str, ConsumerState], more: list[SchemaElement], one_writer: bool = False
+def check_conflicts(
+    layout: Layout, states: Mapping[str, ConsumerState], more: list[SchemaElement], one_writer: bool = False
 ) -> None:
-    """Raise Fenced if the layout, with `more` shapes, breaks one of `check`'s rules together with another consumer.
+    """Raise Fenced if the layout and `more` elements break one of `check`'s rules together with another consumer.
 
     In a graph that takes `one_writer`, two consumers cannot share any label.
     """
     ours = _Writes([*layout.elements, *more], layout.keys, layout.protected, layout.teams)
-    for group, stored in sorted(consumers.items()):
+    for group, state in sorted(states.items()):
         if group == layout.group or group in layout.groups:
             continue
-        elements = [ELEMENTS[id] for id in stored.uses if id not in layout.record_types]
-        theirs = _Writes(elements, stored.keys, stored.protected(), stored.teams)
-        # A consumer that has only been renamed has left no owner behind.
-        for conflict in _conflicts(ours, theirs, one_writer) if theirs.record_types else ():
-            raise Fenced(f"the graph holds data of the consumer {group}, which {conflict}; {_fix(layout, group)}")
+        elements = layout.schemas.each(id for id in state.uses if id not in layout.record_types)
+        theirs = _Writes(elements, state.keys, state.protected(layout.schemas), state.teams)
+        if not theirs.record_types():
+            # The consumer was only renamed, and all its records are still mapped.
+            continue
+        for conflict in _conflicts(ours, theirs, one_writer):
+            raise Fenced(f"the graph holds data of the consumer {group}, which {conflict}; {_hint(layout, group)}")
 
 
-def former_record_types(layout: Layout, stored: ConsumerState) -> list[RecordType]:
-    """The owners that a consumer of this project has loaded, and that no mapping of the project has any more."""
-    elements = [ELEMENTS[id] for id in stored.uses if id not in layout.record_types]
-    return [element for element in elements if isinstance(element, RecordType)]
+def former_record_types(layout: Layout, state: ConsumerState) -> list[RecordType]:
+    """The record types that a consumer of this project has loaded, and that no mapping of the project has any more."""
+    return [each for each in state.record_types(layout.schemas) if each.id not in layout.record_types]
 
 
-def predecessors(layout: Layout, consumers: Mapping[str, ConsumerState]) -> list[str]:
+def predecessors(layout: Layout, states: Mapping[str, ConsumerState]) -> list[str]:
     """The groups that the project no longer has, and that have loaded records which the layout now maps."""
-    record_types = {element.id for element in layout.elements if isinstance(element, RecordType)}
-    former = sorted(consumers.keys() - layout.groups - {layout.group})
-    return [group for group in former if not record_types.isdisjoint(consumers[group].uses)]
+    record_types = {record_type.id for record_type in of_class(RecordType, layout.elements)}
+    former = sorted(states.keys() - layout.groups - {layout.group})
+    return [group for group in former if not record_types.isdisjoint(states[group].uses)]
 
 
-def problems(layout: Layout, consumers: Mapping[str, ConsumerState], one_writer: bool = False) -> list[str]:
-    """Why the graph differs from what the project's files and sources say, beyond lag and dead letters."""
+def problems(layout: Layout, states: Mapping[str, ConsumerState], one_writer: bool = False) -> list[str]:
+    """Sentences that say why the graph differs from the project's files and sources, beyond lag and dead letters."""
     found = []
     try:
-        check_record_types(layout, consumers, [], one_writer)
+        check_conflicts(layout, states, [], one_writer)
     except Fenced as conflict:
         found.append(str(conflict))
-    for group, stored in sorted(consumers.items()):
+    for group, state in sorted(states.items()):
         is_former = group.partition(".")[0] == layout.project and group not in layout.groups
-        for record_type in former_record_types(layout, stored) if is_former or group == layout.group else ():
-            what = f"{record_type.node_type.label.strip('-')} records of the producer {record_type.producer}"
-            found.append(f"the graph holds {what}, which no mapping keeps up to date; run `graphfeed prune`")
-    for topic in sorted(consumers[layout.group].lost) if layout.group in consumers else ():
-        fix = "run `graphfeed run --once --full`"
-        found.append(f"the topic {topic} was lost, and the graph waits for a full read of its source; {fix}")
+        if is_former or group == layout.group:
+            for record_type in former_record_types(layout, state):
+                what = f"{record_type.node_type.label.strip('-')} records of the producer {record_type.producer}"
+                found.append(f"the graph holds {what}, which no mapping keeps up to date; run `graphfeed prune`")
+    for topic in sorted(states.get(layout.group, ConsumerState()).lost):
+        hint = "run `graphfeed run --once --full`"
+        found.append(f"the topic {topic} was lost, and the graph waits for a full read of its source; {hint}")
     return found
 
 
-def _fix(layout: Layout, group: str) -> str:
+def _hint(layout: Layout, group: str) -> str:
     project = group.partition(".")[0]
     if project == layout.project:
         return "the project no longer has that consumer, so run `graphfeed prune`"
@@ -127,27 +123,21 @@ def _fix(layout: Layout, group: str) -> str:
 
 
 def _conflicts(ours: _Writes, theirs: _Writes, one_writer: bool) -> Iterator[str]:
-    for label in sorted(ours.node_types().keys() & theirs.node_types().keys()) if one_writer else ():
-        yield f"also writes {label}, and this graph takes one writer"
+    if one_writer:
+        for label in sorted(ours.node_types().keys() & theirs.node_types().keys()):
+            yield f"also writes {label}, and this graph takes one writer"
     yield from _key_conflicts(ours, theirs)
-    for record_type in ours.record_types:
-        label = record_type.node_type.label.strip("-")
-        for other in theirs.record_types:
+    for record_type in ours.record_types():
+        for other in theirs.record_types():
             if other.node_type == record_type.node_type and (overlap := _overlap(ours, record_type, theirs, other)):
-                yield f"also writes {overlap} on {label}"
-    for first, second in (ours, theirs), (theirs, ours):
-        for label in sorted(first.children() & {record_type.node_type.label for record_type in second.record_types}):
-            yield f"disagrees on whether {label} nodes are records or owned children"
-        for element in first.elements:
-            if isinstance(element, EdgeSchema) and element.root and element.other.label in first.children():
-                parent = getattr(element, element.root).label
-                if parent in second.restricted and parent not in first.restricted:
-                    yield f"disagrees on whether {parent} has `access`, so its children would lack its readers"
+                yield f"also writes {overlap} on {record_type.node_type.label.strip('-')}"
+    yield from _child_conflicts(ours, theirs)
+    yield from _child_conflicts(theirs, ours)
 
 
 def _key_conflicts(ours: _Writes, theirs: _Writes) -> Iterator[str]:
     node_types = ours.node_types()
-    for other in sorted({node_type for element in theirs.elements for node_type in node_types_in(element)}):
+    for other in sorted(node_types_of(theirs.elements)):
         label = other.label
         if label not in node_types:
             continue
@@ -158,22 +148,33 @@ def _key_conflicts(ours: _Writes, theirs: _Writes) -> Iterator[str]:
             yield f"keys {label} by another type, {' and '.join(theirs.keys[label].values())}"
 
 
+def _child_conflicts(owner: _Writes, other: _Writes) -> Iterator[str]:
+    children = owner.child_labels()
+    for label in sorted(children & other.record_labels()):
+        yield f"disagrees on whether {label} nodes are records or owned children"
+    for edge in of_class(EdgeSchema, owner.elements):
+        if edge.root and edge.other.label in children:
+            parent = getattr(edge, edge.root).label
+            if parent in other.restricted and parent not in owner.restricted:
+                yield f"disagrees on whether {parent} has `access`, so its children would lack its readers"
+
+
 def _overlap(ours: _Writes, record_type: RecordType, theirs: _Writes, other: RecordType) -> str | None:
-    """Something that both owners write for a record of the same key."""
+    """Names something that both record types write for a record of the same key."""
     node_type = record_type.node_type
     if node_type == TEAM and ours.teams != theirs.teams:
         return None
     if node_type.label in ours.restricted & theirs.restricted:
         return "`access`"
     properties, edges = ours.properties(node_type), ours.edges(record_type)
-    for name in sorted(properties & theirs.properties(node_type)):
-        return f'the property "{name}"'
-    for edge in sorted(edges & theirs.edges(other)):
-        return f"{edge[0]} edges"
-    children = ours.children() & theirs.children()
-    for label in sorted(children & {end.label for _, source, target, _ in edges for end in (source, target)}):
-        return f"{label} children"
-    # What a Python mapping writes is not known before it runs, so only the producer's name tells.
+    if names := properties & theirs.properties(node_type):
+        return f'the property "{min(names)}"'
+    if common_edges := edges & theirs.edges(other):
+        return f"{min(common_edges)[0]} edges"
+    linked = {end.label for _, source, target, _ in edges for end in (source, target)}
+    if labels := linked & ours.child_labels() & theirs.child_labels():
+        return f"{min(labels)} children"
+    # What a Python mapping writes is not known before it runs, so only the producer's name can show an overlap.
     if record_type.producer == other.producer and not (properties or edges) and node_type not in (USER, TEAM):
         return f"the records of a producer {record_type.producer}"
     return None

@@ -1,140 +1,143 @@
-"""The bookkeeping on a node: which records hold it, at which version, and what each has written."""
+"""A node's provenance: which records hold the node, at which version, and what each of them has written.
+
+It is stored on the node as JSON, in the property `_gf`. The short field names and the order of RecordState's fields
+are part of that format.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
-from graphfeed.graph.model.schema import Key, NodeType
+from graphfeed.graph.model.schema import Column, Key, NodeType, PropertyWrite
+from graphfeed.graph.model.values import to_json
 
-ERASE = "!"
 BLANK = "{}"
-"""The book of a node that only edges have asked for."""
+"""The provenance of a node that exists only because edges refer to it."""
 
 NO_SETTER = ""
-"""In place of a record's signature: the book does not know which record a shared property's value came from."""
+"""In place of a signature: it is not known which record set the value of a shared property."""
 UNKNOWN_VALUE, NO_VALUE = 0, -1
-"""In place of the hash of a shared property's value."""
+"""In place of a value's hash: the node's owner has written the property, or no other record sets it."""
 
 UNCONFIRMED = 1
-"""The stamp of an entry that came from a lost topic. Any message of the new topic follows it."""
+"""The sequence number of a record state that came from a lost topic. Any message of the new topic is newer."""
 
 Version = int | float | None
 Quarantine = dict[str, tuple[int, Version]]
 
 
 class RecordState(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """One record as the graph holds it."""
+    """What the graph holds of one record."""
 
     sequence: int = 0
     version: Version = None
     digest: int = 0
-    """The hash of the content, or 0 if the graph holds only some of it."""
+    """The hash of the record's content, or 0 if the graph holds only a part of that content."""
     element: str | None = None
+    """The id of the NodeSchema of its own node. It is None for a deleted record, and for one without a node."""
     parts: dict[str, list[Any]] = {}
-    """The keys of its edges and children, by shape id."""
+    """The keys of its edges and children, by schema id."""
     quarantine: Quarantine = {}
-    """By owner: the stamp and version of a newer version that was rejected. While there is one, it has no grants."""
+    """The sequence number and version of a newer message that was rejected, by record type.
+
+    While a record is quarantined, it keeps its last good content but has no grants.
+    """
     mapping: str = ""
-    """Stands for the mapping that made the content, if nothing else decides it and the graph holds all of it."""
+    """A hash of the YAML mapping that made the content, if the graph holds all of it. A replay skips such records."""
     shared: dict[str, list[Any]] = {}
-    """By shape id: the key and values of each node whose properties it sets, and that other records may set too."""
+    """By schema id: the key and values of each node on which it sets properties that other records may set too."""
     floors: dict[str, int] = {}
-    """By owner: messages with a lower stamp no longer count, since a lower version was accepted after them."""
+    """By record type: messages below this sequence number no longer count, since a lower version was then accepted."""
+
+    def is_live(self) -> bool:
+        return bool(self.element or self.parts)
 
 
 class Provenance(msgspec.Struct, omit_defaults=True, gc=False):
     records: dict[str, RecordState] = msgspec.field(default={}, name="r")
-    """By owner."""
+    """The state of each record whose own node or marker this is, by the id of its record type."""
     parents: dict[str, str] = msgspec.field(default={}, name="p")
-    """For an owned child: the shape that each of its first records has written, by their signature and that shape."""
+    """For an owned child: the schema id that each of its first parents wrote, under "<signature> <schema id>"."""
     more_parents: dict[str, int] = msgspec.field(default={}, name="m")
-    """For a child of many records: how many others there are, by their marker scope and shape."""
-    gifts: dict[str, tuple[str, int]] = msgspec.field(default={}, name="g")
-    """By shared property: the signature of a record that sets its present value, and a hash of that value."""
+    """For a child of many records: how many further parents it has, under "<node type id> <schema id>"."""
+    setters: dict[str, tuple[str, int]] = msgspec.field(default={}, name="g")
+    """By shared property: the signature of a record that sets its present value, and the hash of that value."""
     foreign: bool = msgspec.field(default=False, name="f")
     """The node was there before graphfeed wrote to it."""
 
-    def elements(self) -> list[str]:
-        """The shapes that records hold on this node."""
-        return [entry.element for entry in self.records.values() if entry.element] + self.child_elements()
+    def record_elements(self) -> list[str]:
+        """The ids of the NodeSchemas that the node's own records have written."""
+        return [state.element for state in self.records.values() if state.element]
 
-    def child_elements(self) -> list[str]:
-        return [*self.parents.values(), *(counter.partition(" ")[2] for counter in self.more_parents)]
+    def owner_elements(self) -> list[str]:
+        """The ids of the NodeSchemas that the node's own records and its parents have written."""
+        counted = [counter.partition(" ")[2] for counter in self.more_parents]
+        return [*self.record_elements(), *self.parents.values(), *counted]
 
     def parent_count(self) -> int:
         return len(self.parents) + sum(self.more_parents.values())
 
-    def is_held(self) -> bool:
+    def is_owned(self) -> bool:
+        """Whether this is a record's own node, a marker, or a child."""
         return bool(self.records or self.parents or self.more_parents)
 
 
 read_provenance = msgspec.json.Decoder(Provenance).decode
-to_json = msgspec.json.Encoder().encode
-pack = msgspec.msgpack.Encoder().encode
-
-
-def sole_provenance(record_type: str, entry: RecordState) -> str:
-    """The text of a book that lists one record and nothing else."""
-    return f'{{"r":{{"{record_type}":{to_json(entry).decode()}}}}}'
-
-
-def digest(value: Any, seed: int = 0) -> int:
-    return xxh3_64_intdigest(pack(value), seed) >> 1 or 1
-
-
-def frozen(key: Any) -> Key:
-    """A key back from JSON, where its tuples became lists."""
-    return tuple(map(frozen, key)) if type(key) is list else key
 
 
 class NodeState(msgspec.Struct, eq=False, gc=False):
-    """A node while one batch is worked out: what the graph holds, and what is to be written."""
+    """A node while one batch is planned: what the graph holds, and what is to be written."""
 
     node_type: NodeType
     key: Key
     id: Any = None
-    """The graph's own id, or None while the node does not exist."""
+    """The graph's own id for the node, or None while the node does not exist."""
     stored: str = ""
-    """Its book as the graph holds it."""
-    provenance: Provenance | None = None
+    """The text of its provenance when it was read. A write fails if the graph no longer has this text."""
     dirty: bool = False
-    writes: tuple[str, ...] = ()
-    """The ids of shapes to write, in order. An id after ERASE is a shape to erase."""
+    writes: tuple[PropertyWrite, ...] = ()
     values: Sequence[Any] = ()
-    """The values for all of `writes`."""
+    """The values for all columns of `writes`, in order. A write that erases takes none."""
     released: tuple[str, ...] = ()
-    """Shapes that a record held here, and no longer does."""
-    serialized: str = ""
-    """Its new book, if that lists a record and no gift. As text, it costs far less to keep than `provenance`."""
+    """The ids of the NodeSchemas that a record had written here, and no longer does."""
+    _provenance: Provenance | None = None
 
-    def is_held(self) -> bool:
-        return bool(self.serialized) or self.open().is_held()
+    @property
+    def provenance(self) -> Provenance:
+        """It is decoded when first used. Whoever changes it must set `dirty`."""
+        if self._provenance is None:
+            self._provenance = read_provenance(self.stored) if self.stored else Provenance(foreign=self.id is not None)
+        return self._provenance
 
-    def open(self) -> Provenance:
-        if self.provenance is None:
-            text, self.serialized = self.serialized or self.stored, ""
-            self.provenance = read_provenance(text) if text else Provenance(foreign=self.id is not None)
-        return self.provenance
-
-    def close(self) -> None:
-        """Put the book back into text, if it can be `serialized`."""
-        if (provenance := self.provenance) is not None and provenance.records and not provenance.gifts:
-            self.serialized, self.provenance = to_json(provenance).decode() if self.dirty else self.stored, None
-
-    def write(self, element: str, values: Sequence[Any]) -> None:
-        self.dirty = True
-        self.values = [*self.values, *values] if self.writes else values
-        self.writes += (element,)
-
-    def text(self) -> str:
-        """The book to store. A node that is not ours carries none once we hold nothing on it."""
-        if self.provenance is None and (self.serialized or self.id is None):
-            return self.serialized or BLANK
-        text = to_json(self.provenance or self.open()).decode()
+    def provenance_text(self) -> str:
+        """The text to store. A user's node carries none once graphfeed has nothing on it."""
+        if self._provenance is None and self.id is None:
+            return BLANK
+        text = to_json(self.provenance).decode()
         return "" if text == '{"f":true}' else text
 
+    def discard_damaged_provenance(self) -> None:
+        try:
+            read_provenance(self.stored or BLANK)
+        except (msgspec.DecodeError, TypeError):
+            self._provenance, self.dirty = self._provenance or Provenance(), True
+
+    def write(self, write: PropertyWrite, values: Sequence[Any] = ()) -> None:
+        self.dirty = True
+        self.values = [*self.values, *values] if self.writes else values
+        self.writes += (write,)
+
+    def new_properties(self) -> dict[str, tuple[Column, Any]]:
+        """The column and the value that `writes` leave for each property. An erased one has the value None."""
+        found = {}
+        values = iter(self.values)
+        for write in self.writes:
+            for column in write.columns:
+                found[column.name] = column, None if write.erase else next(values)
+        return found
+
     def reset(self, id: Any, stored: str) -> None:
-        self.id, self.stored, self.provenance, self.dirty = id, stored, None, False
-        self.writes, self.values, self.released, self.serialized = (), (), (), ""
+        """Take note that the graph now holds the node with this id and this provenance."""
+        self.id, self.stored, self._provenance, self.dirty = id, stored, None, False
+        self.writes, self.values, self.released = (), (), ()

@@ -1,106 +1,145 @@
-"""Owned children. One whose key counts across the whole graph can have any number of parents."""
+"""Owned children: nodes that live and die with their records, which are their parents.
 
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+A child whose key counts across the whole graph can have any number of parents. Its provenance keeps track of them.
+"""
 
-from graphfeed.graph.model.nodes import Nodes, labelling, plain_element, scope_of
-from graphfeed.graph.model.provenance import NodeState
-from graphfeed.graph.model.schema import ELEMENTS, PUBLIC, Column
-from graphfeed.graph.plan.shared_properties import Setting, SharedProperties
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
-_LISTED_PARENTS = 8
-"""A child's book names this many parents and only counts the others, so that it stays small."""
+from graphfeed.graph.model.changes import Parts
+from graphfeed.graph.model.names import record_name, signature, type_id_in
+from graphfeed.graph.model.provenance import BLANK, NodeState, Provenance
+from graphfeed.graph.model.schema import PUBLIC, Column, Key, NodeSchema, PropertyWrite, of_class
+from graphfeed.graph.model.values import key_from_json
+from graphfeed.graph.plan.plan import Delta, Keys, Plan
+from graphfeed.graph.plan.shared_properties import Setting
+
+LISTED_PARENTS = 8
+"""A child's provenance names this many parents and only counts the others, so that it stays small."""
+
+_PUBLIC = PropertyWrite((Column(PUBLIC),))
+
+
+def erase_public(node: NodeState) -> None:
+    node.write(_PUBLIC, (None,))
 
 
 class Children:
-    """One batch's changes to children. Report each with `adopt`, `disown` or `close`, and then call `write`.
+    """One batch's changes to children. Pass each delta to `follow`, and then call `write`."""
 
-    `root` is always the parent's node or marker, and `parent` is its signature.
-    """
-
-    def __init__(self, nodes: Nodes, shared: SharedProperties) -> None:
-        self._nodes, self._shared = nodes, shared
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._shared = plan, plan.shared
+        ids = {id for by_element in plan.columns.values() for id in by_element}
+        self.elements = {element.id: element for element in of_class(NodeSchema, plan.nodes.schemas.each(ids))}
+        """The schemas of all children in the batch, by id."""
         self._parents_before: dict[NodeState, int] = {}
         self._settings: defaultdict[NodeState, list[Setting]] = defaultdict(list)
-        self._retractions: list[tuple[NodeState, NodeState, str | None]] = []
-        """A child, its parent, and the shape that the parent lets go of, or None if that is only `_public`."""
+        self._closed: list[tuple[NodeState, NodeState]] = []
+        self._disowned: list[tuple[NodeState, NodeState, NodeSchema]] = []
 
-    def adopt(
-        self, child: NodeState, root: NodeState, parent: str, element: str, values: Sequence[Any], new: bool
-    ) -> None:
-        """The child is `new` to the record unless the record's entry already listed it."""
-        provenance, listing = self._touch(child), f"{parent} {element}"
-        if listing not in provenance.parents and (new or counter(root, element) not in provenance.more_parents):
-            if len(provenance.parents) < _LISTED_PARENTS:
-                provenance.parents[listing] = element
-            else:
-                provenance.more_parents[counter(root, element)] = (
-                    provenance.more_parents.get(counter(root, element), 0) + 1
-                )
-        self._settings[child].append((ELEMENTS[element], values, root))
-
-    def disown(self, child: NodeState, root: NodeState, parent: str, element: str) -> None:
-        provenance = self._touch(child)
-        if not provenance.parents.pop(f"{parent} {element}", None):
-            left = provenance.more_parents.pop(counter(root, element), 0) - 1
-            if left > 0:
-                provenance.more_parents[counter(root, element)] = left
-        if element not in child.released:
-            child.released += (element,)
-        self._retractions.append((child, root, element))
-
-    def close(self, child: NodeState, root: NodeState) -> None:
-        """The parent no longer makes the child public."""
-        self._touch(child)
-        self._retractions.append((child, root, None))
+    def follow(self, delta: Delta) -> None:
+        """Bring the parents of one record's children up to date, and note what the record sets on them."""
+        root, parent = delta.root, signature(delta.root.node_type, delta.root.key)
+        listings = self._listings(root)
+        for _, child in self._children_in(delta.closed):
+            if child.id is not None:
+                self._touch(child)
+                self._closed.append((child, root))
+        for element, child in self._children_in(delta.removed):
+            if child.id is not None and not listings[element.id, child.key]:
+                self._remove_parent(child, root, parent, element)
+        for parts in delta.added, delta.kept:
+            for element, child in self._children_in(parts):
+                event = "created" if child.id is None and not child.dirty else "updated"
+                self._plan.outcome.by_type[child.node_type.label, event] += 1
+                is_new = parts is delta.added and listings[element.id, child.key] < 2
+                self._add_parent(child, root, parent, element, is_new)
+                self._settings[child].append((element, parts[element.id][child.key], root))
 
     def write(self) -> None:
-        """An only parent decides all of a child's properties. Those of several parents are shared properties."""
+        """An only parent decides all properties of its child. Those of several parents are shared properties."""
         for child, before in self._parents_before.items():
-            if before > 1 or (before == 1 and child.open().parent_count() > 1):
-                self._shared.track(child, self._nodes.held(child)[0])
-        for child, root, id in self._retractions:
-            if id is not None:
-                self._shared.retract(child, [column.name for column in ELEMENTS[id].columns], root)
-            elif PUBLIC in child.open().gifts:
+            if before > 1 or (before == 1 and child.provenance.parent_count() > 1):
+                self._shared.track(child, self._plan.nodes.owned_properties(child))
+        for child, root in self._closed:
+            if PUBLIC in child.provenance.setters:
                 self._shared.retract(child, [PUBLIC], root)
             else:
-                set_public(child, False)
+                erase_public(child)
+        for child, root, element in self._disowned:
+            self._shared.retract(child, element.names, root)
         for child, settings in self._settings.items():
-            if child.open().parent_count() == 1:
-                self._write_only_parent(child, settings[-1])
+            if child.provenance.parent_count() == 1:
+                self._write_for_only_parent(child, settings[-1])
             else:
-                self._write_several_parents(child, settings)
+                self._write_for_several_parents(child, settings)
 
-    def _touch(self, child: NodeState) -> Any:
-        provenance, child.dirty = child.open(), True
+    def _children_in(self, parts: Parts | Keys) -> Iterator[tuple[NodeSchema, NodeState]]:
+        for id, keys in parts.items():
+            if element := self.elements.get(id):
+                nodes = self._plan.nodes.by_type[element.node_type]
+                for key in keys:
+                    yield element, nodes[key]
+
+    def _listings(self, root: NodeState) -> Counter[tuple[str, Key]]:
+        """Counts how many record states on `root` list each child now.
+
+        There are several after a producer was renamed. A child still counts `root` as one parent.
+        """
+        listings: Counter[tuple[str, Key]] = Counter()
+        if len(root.stored) > len(BLANK):
+            for state in root.provenance.records.values():
+                for id in self.elements.keys() & state.parts.keys():
+                    listings.update((id, key_from_json(key)) for key in state.parts[id])
+        return listings
+
+    def _add_parent(self, child: NodeState, root: NodeState, parent: str, element: NodeSchema, is_new: bool) -> None:
+        """`parent` is the signature of the record at `root`. The child `is_new` unless that record had it before."""
+        provenance, listing = self._touch(child), f"{parent} {element.id}"
+        if listing in provenance.parents or (not is_new and _counter(root, element) in provenance.more_parents):
+            return
+        if len(provenance.parents) < LISTED_PARENTS:
+            provenance.parents[listing] = element.id
+        else:
+            counter = _counter(root, element)
+            provenance.more_parents[counter] = provenance.more_parents.get(counter, 0) + 1
+
+    def _remove_parent(self, child: NodeState, root: NodeState, parent: str, element: NodeSchema) -> None:
+        provenance = self._touch(child)
+        if not provenance.parents.pop(f"{parent} {element.id}", None):
+            counter = _counter(root, element)
+            left = provenance.more_parents.pop(counter, 0) - 1
+            if left > 0:
+                provenance.more_parents[counter] = left
+        if element.id not in child.released:
+            child.released += (element.id,)
+        self._disowned.append((child, root, element))
+        self._plan.orphan_candidates[child] = None
+
+    def _touch(self, child: NodeState) -> Provenance:
+        child.dirty = True
         if child not in self._parents_before:
-            self._parents_before[child] = provenance.parent_count()
-        return provenance
+            self._parents_before[child] = child.provenance.parent_count()
+        return child.provenance
 
-    def _write_only_parent(self, child: NodeState, setting: Setting) -> None:
+    def _write_for_only_parent(self, child: NodeState, setting: Setting) -> None:
         element, values, _ = setting
-        child.write(element.id, values)
-        if child.open().gifts:
-            self._shared.overwritten(child, [column.name for column in element.columns])
+        child.write(self.elements[element.id].write, values)
+        if child.provenance.setters:
+            self._shared.overwritten(child, element.names)
 
-    def _write_several_parents(self, child: NodeState, settings: list[Setting]) -> None:
+    def _write_for_several_parents(self, child: NodeState, settings: list[Setting]) -> None:
         labels: set[str] = set()
         for element, values, root in settings:
-            labels.update(getattr(element, "labels", ()))
+            labels.update(self.elements[element.id].labels)
             if None in values:
-                nulls = [column.name for column, value in zip(element.columns, values, strict=True) if value is None]
+                nulls = [name for name, value in zip(element.names, values, strict=True) if value is None]
                 self._shared.retract(child, nulls, root)
         self._shared.assign(child, settings)
         if labels:
-            child.write(labelling(child.node_type, tuple(sorted(labels))), ())
+            child.write(PropertyWrite((), tuple(sorted(labels))))
 
 
-def set_public(node: NodeState, public: bool) -> None:
-    node.write(plain_element(node.node_type, (Column(PUBLIC),)), (public or None,))
-
-
-def counter(root: NodeState, element: str) -> str:
-    """Names the count of a child's unlisted parents that are of this record's kind, and write this shape."""
-    return f"{scope_of(root)} {element}"
+def _counter(root: NodeState, element: NodeSchema) -> str:
+    """The key in `Provenance.more_parents` under which this record is counted."""
+    return f"{type_id_in(record_name(root.node_type, root.key))} {element.id}"

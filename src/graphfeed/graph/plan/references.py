@@ -4,121 +4,127 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from graphfeed.graph.model.nodes import Nodes, ends_named
-from graphfeed.graph.model.provenance import NodeState, RecordState, frozen, read_provenance, to_json
-from graphfeed.graph.model.schema import Column, EdgeSchema, Key, NodeSchema, NodeType
+from graphfeed.graph.model.nodes import NodeCache
+from graphfeed.graph.model.provenance import NodeState, RecordState, read_provenance
+from graphfeed.graph.model.schema import Column, Key, NodeSchema, NodeType, PropertySchema, SchemaElement, nodes_named
+from graphfeed.graph.model.values import key_from_json, to_json
 
-_FIRST_PAGE = 64
+FIRST_PAGE = 64
 _LARGEST_PAGE = 16_384
-_SCANNED_AT_ONCE = 500
+_MOST_SCANNED_KEYS = 500
+"""For more nodes than this, reading all records is quicker than searching each one's provenance for the keys."""
 
 
 class Reference(NamedTuple):
     root: NodeState
-    """The record's node or marker."""
+    """The referring record's own node or marker."""
     record_type: str
-    entry: RecordState
-    element: Any
+    state: RecordState
+    element: SchemaElement
     values: Sequence[Any] = ()
 
     @property
-    def owns(self) -> bool:
-        """Whether the record is a parent of the node."""
-        return type(self.element) is NodeSchema
+    def is_parent(self) -> bool:
+        return isinstance(self.element, NodeSchema)
 
     def properties(self) -> Iterator[tuple[Column, Any]]:
         """The properties that the record sets on the node, without nulls."""
-        for column, value in zip(self.element.columns, self.values, strict=False):
-            if value is not None:
-                yield column, value
+        if isinstance(self.element, PropertySchema):
+            for column, value in zip(self.element.columns, self.values, strict=False):
+                if value is not None:
+                    yield column, value
 
 
-_Index = dict[tuple[NodeType, Key], list[Reference]]
+_ByNode = dict[tuple[NodeType, Key], list[Reference]]
+_Found = Iterator[tuple[NodeState, list[Reference]]]
 
 
-def references(
-    nodes: Nodes, targets: list[NodeState], wanted: Callable[[NodeState], bool]
-) -> Iterator[tuple[NodeState, list[Reference]]]:
-    """Each target's references, a page at a time, for as long as the target is `wanted`.
+def references(nodes: NodeCache, targets: list[NodeState], wanted: Callable[[NodeState], bool]) -> _Found:
+    """Yields each target's references, a page at a time, for as long as the target is `wanted`.
 
-    A record among `nodes` counts as it stands there, even if that is not written yet. Records are found through the
-    target's edges. Only when that cannot find them all are the records of the whole graph scanned.
+    Records are found through the target's edges. Only when that cannot find them all is the whole graph scanned.
+    A record among `nodes` counts as it stands there, even if that is not written yet.
     """
-    nodes.reader.learn()
-    pending = {node.id: node for node in nodes if node.id is not None and node.dirty}
-    parents: defaultdict[NodeState, Counter[Any]] = defaultdict(Counter)
-    untraced: set[NodeState] = set()
-    unfinished, skip, limit = [node for node in targets if node.id is not None], 0, _FIRST_PAGE
-    while unfinished:
-        indexes: dict[Any, _Index] = {}
-        longer = []
-        for target, page in nodes.reader.linked_records(unfinished, skip, limit):
-            found = []
-            for root in page.roots:
-                if root.id not in indexes:
-                    indexes[root.id] = _index(nodes, pending.get(root.id, root))
-                its = indexes[root.id].get((target.node_type, target.key), [])
-                parents[target][root.id] = sum(reference.owns for reference in its)
-                found += its
-            yield target, found
-            if page.untraced:
-                untraced.add(target)
-            if page.full and wanted(target):
-                longer.append(target)
-        unfinished, skip, limit = longer, skip + limit, min(8 * limit, _LARGEST_PAGE)
-    doubtful = [target for target in targets if wanted(target)]
-    if any(parents[target].total() < target.open().parent_count() for target in doubtful):
-        _count_pending_parents(nodes, doubtful, parents)
-    incomplete = [each for each in doubtful if each in untraced or parents[each].total() < each.open().parent_count()]
-    yield from _scan(nodes, incomplete, wanted, pending)
+    nodes.reader.load_schemas()
+    search = _Search(nodes, wanted)
+    yield from search.follow_edges([target for target in targets if target.id is not None])
+    if unfinished := search.unfinished([target for target in targets if wanted(target)]):
+        yield from search.scan(unfinished)
 
 
-def _count_pending_parents(
-    nodes: Nodes, targets: list[NodeState], parents: defaultdict[NodeState, Counter[Any]]
-) -> None:
-    """A parent that is new in this batch has no edge to the child yet."""
-    by_name = {(target.node_type, target.key): target for target in targets}
-    for root in [node for node in nodes if node.dirty]:
-        for name, its in _index(nodes, root).items():
-            if name in by_name:
-                parents[by_name[name]][root if root.id is None else root.id] = sum(each.owns for each in its)
+class _Search:
+    def __init__(self, nodes: NodeCache, wanted: Callable[[NodeState], bool]) -> None:
+        self._nodes, self._wanted = nodes, wanted
+        self._unwritten = {node.id: node for node in nodes if node.id is not None and node.dirty}
+        self._parents: defaultdict[NodeState, Counter[Any]] = defaultdict(Counter)
+        """For each target: the parents that were found, by the ids of their root nodes."""
+        self._incomplete: set[NodeState] = set()
 
+    def follow_edges(self, targets: list[NodeState]) -> _Found:
+        """Pages grow, since the first few records nearly always give the answer."""
+        skip, limit = 0, FIRST_PAGE
+        while targets:
+            by_root: dict[Any, _ByNode] = {}
+            with_more = []
+            for target, page in self._nodes.reader.linked_records(targets, skip, limit):
+                found = []
+                for root in page.roots:
+                    if root.id not in by_root:
+                        by_root[root.id] = self._references_from(root)
+                    from_root = by_root[root.id].get((target.node_type, target.key), [])
+                    self._parents[target][root.id] = sum(reference.is_parent for reference in from_root)
+                    found += from_root
+                yield target, found
+                if page.incomplete:
+                    self._incomplete.add(target)
+                if page.has_more and self._wanted(target):
+                    with_more.append(target)
+            targets, skip, limit = with_more, skip + limit, min(8 * limit, _LARGEST_PAGE)
 
-def _scan(
-    nodes: Nodes, targets: list[NodeState], wanted: Callable[[NodeState], bool], pending: dict[Any, NodeState]
-) -> Iterator[tuple[NodeState, list[Reference]]]:
-    if not targets:
-        return
-    by_name = {(target.node_type, target.key): target for target in targets}
-    texts = [to_json(target.key).decode() for target in targets] if len(targets) < _SCANNED_AT_ONCE else [""]
-    for roots in nodes.reader.records_mentioning(texts):
-        found: defaultdict[NodeState, list[Reference]] = defaultdict(list)
-        for root in roots:
-            for name, its in _index(nodes, pending.get(root.id, root)).items():
-                if name in by_name:
-                    found[by_name[name]] += its
-        yield from found.items()
-        if not any(map(wanted, targets)):
-            return
+    def unfinished(self, targets: list[NodeState]) -> list[NodeState]:
+        """Returns those of the targets that may have references which their edges did not lead to."""
+        if any(map(self._lacks_parents, targets)):
+            # A parent that is new in this batch has no edge to its child yet.
+            by_name = {(target.node_type, target.key): target for target in targets}
+            for root in [node for node in self._nodes if node.dirty]:
+                for name, found in self._references_from(root).items():
+                    if name in by_name:
+                        parent = root if root.id is None else root.id
+                        self._parents[by_name[name]][parent] = sum(reference.is_parent for reference in found)
+        return [target for target in targets if target in self._incomplete or self._lacks_parents(target)]
 
+    def scan(self, targets: list[NodeState]) -> _Found:
+        by_name = {(target.node_type, target.key): target for target in targets}
+        texts = [to_json(target.key).decode() for target in targets] if len(targets) < _MOST_SCANNED_KEYS else [""]
+        for roots in self._nodes.reader.records_mentioning(texts):
+            found: defaultdict[NodeState, list[Reference]] = defaultdict(list)
+            for root in roots:
+                for name, from_root in self._references_from(root).items():
+                    if name in by_name:
+                        found[by_name[name]] += from_root
+            yield from found.items()
+            if not any(map(self._wanted, targets)):
+                return
 
-def _index(nodes: Nodes, root: NodeState) -> _Index:
-    """What the records on one node or marker refer to."""
-    index: defaultdict[tuple[NodeType, Key], list[Reference]] = defaultdict(list)
-    provenance = root.open() if root.dirty else read_provenance(root.stored)
-    for record_type, entry in provenance.records.items():
-        for id, pairs in entry.shared.items():
-            element = nodes.element(id)
-            for key, values in pairs:
-                index[element.node_type, frozen(key)].append(Reference(root, record_type, entry, element, values))
-        for id, listed in entry.parts.items():
-            if id in entry.shared:
-                continue
-            element, keys = nodes.element(id), list(map(frozen, listed))
-            reference = Reference(root, record_type, entry, element)
-            for node_type, ends in (
-                ends_named(element, keys) if isinstance(element, EdgeSchema) else [(element.node_type, keys)]
-            ):
-                for key in ends:
-                    index[node_type, key].append(reference)
-    return index
+    def _lacks_parents(self, target: NodeState) -> bool:
+        return self._parents[target].total() < target.provenance.parent_count()
+
+    def _references_from(self, root: NodeState) -> _ByNode:
+        """All references that the records on one node or marker make."""
+        root, schemas = self._unwritten.get(root.id, root), self._nodes.schemas
+        found: defaultdict[tuple[NodeType, Key], list[Reference]] = defaultdict(list)
+        # A page can have thousands of roots, so what is decoded here is not kept on them.
+        provenance = root.provenance if root.dirty else read_provenance(root.stored)
+        for record_type, state in provenance.records.items():
+            for id, pairs in state.shared.items():
+                node_type = schemas.properties(id).node_type
+                for key, values in pairs:
+                    found[node_type, key_from_json(key)].append(
+                        Reference(root, record_type, state, schemas[id], values)
+                    )
+            for id in state.parts.keys() - state.shared.keys():
+                reference = Reference(root, record_type, state, schemas[id])
+                for node_type, keys in nodes_named(schemas[id], list(map(key_from_json, state.parts[id]))):
+                    for key in keys:
+                        found[node_type, key].append(reference)
+        return found

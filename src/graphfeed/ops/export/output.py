@@ -15,10 +15,11 @@ from graphfeed.util.spreadsheets import guard
 
 @contextmanager
 def opened(path: Path | None) -> Iterator[TextIO]:
-    """Standard output for None. A file is replaced only when the block ends well."""
+    """None stands for standard output. A file is replaced only when the block ends without an error."""
     if path is None:
         yield sys.stdout
         return
+    # A pipe or a device cannot be replaced, so it is written directly.
     in_place = path.exists() and not path.is_file()
     target = path if in_place else path.resolve()
     partial = target if in_place else target.with_name(f".{target.name}.{os.getpid()}.part")
@@ -57,18 +58,14 @@ def write_jsonl(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any
     return count
 
 
-def _plain(value: Any) -> str:
-    if isinstance(value, bytes | bytearray):
-        return value.hex()
-    return str(value.iso_format() if hasattr(value, "iso_format") else value)
+def _as_text(value: Any) -> str:
+    return value.hex() if isinstance(value, bytes | bytearray) else str(value)
 
 
-_json = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
+_json = json.JSONEncoder(ensure_ascii=False, default=_as_text).encode
 
 
 def _cell(value: Any) -> str:
     if value is None:
         return ""
-    if isinstance(value, str):
-        return guard(value)
-    return _plain(value) if hasattr(value, "iso_format") else _json(value)
+    return guard(value) if isinstance(value, str) else _json(value)

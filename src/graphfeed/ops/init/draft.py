@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.schema import node_types_in
+from graphfeed.graph.model.schema import node_types_of
 from graphfeed.ops.init.address import Address, escape
 from graphfeed.ops.init.api import ApiProbe
 from graphfeed.ops.init.definitions import Definitions
@@ -166,4 +166,4 @@ def _relative(file: Path, folder: Path) -> str:
 
 def _labels(project: Project) -> set[str]:
     elements = [each for name in project.usable_consumers() for each in ProjectMappings(project, name).layout.elements]
-    return {node_type.label for element in elements for node_type in node_types_in(element)}
+    return {node_type.label for node_type in node_types_of(elements)}

@@ -1,4 +1,4 @@
-"""A sketch as one HTML file. Its policy lets only its own script and style run, and loads nothing."""
+"""Draws a preview graph as one HTML file. Its content security policy allows only its own script and style."""
 
 import base64
 import hashlib
@@ -16,18 +16,18 @@ MOST_NODES = 1500
 _MARK = '<meta name="generator" content="graphfeed">'
 
 
-def page(sketch: PreviewGraph) -> str:
-    drawn = {node: index for index, node in enumerate(islice(sketch.nodes, MOST_NODES))}
+def page(graph: PreviewGraph) -> str:
+    drawn = {node: index for index, node in enumerate(islice(graph.nodes, MOST_NODES))}
     data = {
-        "title": sketch.title,
-        "records": sum(map(len, sketch.records.values())),
-        "labels": list(sketch.labels().items()),
-        "patterns": list(sketch.patterns().items()),
-        "rejects": sketch.rejects,
-        "nodes": [[node[0].label, _texts(sketch.nodes[node])] for node in drawn],
+        "title": graph.title,
+        "records": sum(map(len, graph.records.values())),
+        "labels": list(graph.labels().items()),
+        "patterns": list(graph.patterns().items()),
+        "rejects": graph.rejects,
+        "nodes": [[node[0].label, _texts(graph.nodes[node])] for node in drawn],
         "edges": [
-            [drawn[source], kind, drawn[target], _texts(properties)]
-            for source, kind, target, properties in sketch.edges
+            [drawn[source], type, drawn[target], _texts(properties)]
+            for source, type, target, properties in graph.edges
             if source in drawn and target in drawn
         ],
     }
@@ -43,20 +43,20 @@ def page(sketch: PreviewGraph) -> str:
     )
 
 
-def write_page(sketch: PreviewGraph, file: Path) -> None:
-    """Replaces only an earlier page."""
+def write_page(graph: PreviewGraph, file: Path) -> None:
+    """It replaces an existing file only if that is an earlier page."""
     try:
         if file.is_file() and file.stat().st_size:
             with file.open("rb") as earlier:
                 if _MARK.encode() not in earlier.read(1000):
                     raise ProjectError(f"{file} exists, and graphfeed did not write it; name another file")
-        file.write_text(page(sketch), encoding="utf-8", newline="\n")
+        file.write_text(page(graph), encoding="utf-8", newline="\n")
     except OSError as error:
         raise ProjectError(f"{file}: cannot write the page: {error.strerror}; name another file") from None
 
 
 def _texts(properties: dict[str, object]) -> list[tuple[str, str]]:
-    """As text, since a script would round a 64-bit number."""
+    """Values are passed as text, since JavaScript would round a 64-bit number."""
     return [
         (name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
         for name, value in properties.items()

@@ -1,20 +1,21 @@
-"""The nodes and edges that a project's first records make."""
+"""Loads the first records of a project's sources into a graph in memory, to show their nodes and edges."""
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from graphfeed.config.contract import Field
 from graphfeed.config.project import Project
 from graphfeed.errors import BadRecord
+from graphfeed.graph.backends import memory
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.changes import NOTHING, Change, Changes, Mapper
-from graphfeed.graph.model.schema import PUBLIC, Column, Key, NodeType
-from graphfeed.ops.preview.empty_graph import first_load, written_columns
+from graphfeed.graph.model.changes import DELETED, Change, Changes, Content, Mapper
+from graphfeed.graph.model.schema import PUBLIC, Key, NodeType
+from graphfeed.graph.model.schema_table import SchemaTable
+from graphfeed.graph.model.values import to_native
 from graphfeed.ops.preview.sample import SampledRecord, sample_records
-from graphfeed.records.times import EPOCH, MICROSECOND
 
 NodeId = tuple[NodeType, Key]
 Properties = dict[str, Any]
@@ -24,39 +25,39 @@ Properties = dict[str, Any]
 class PreviewGraph:
     title: str
     records: dict[str, list[Properties]] = field(default_factory=dict)
-    """By producer, those that are not rejected."""
+    """The records that are not rejected, by producer."""
     rejects: list[tuple[str, str]] = field(default_factory=list)
-    """The place and the reason."""
+    """The place and the reason of each reject."""
     nodes: dict[NodeId, Properties] = field(default_factory=dict)
     edges: list[tuple[NodeId, str, NodeId, Properties]] = field(default_factory=list)
 
     def labels(self) -> Counter[str]:
-        return Counter(kind.label for kind, _ in self.nodes)
+        return Counter(node_type.label for node_type, _ in self.nodes)
 
     def patterns(self) -> Counter[tuple[str, str, str]]:
-        return Counter((source[0].label, kind, target[0].label) for source, kind, target, _ in self.edges)
+        return Counter((source[0].label, type, target[0].label) for source, type, target, _ in self.edges)
 
 
 def preview_graph(project: Project, consumers: list[str], limit: int) -> PreviewGraph:
     """Reads up to `limit` records from each source."""
     result = PreviewGraph(project.name)
-    tasted = {name: sample_records(project, name, limit) for name in project.producers_of(consumers)}
-    changes = Changes([], {})
+    samples = {name: sample_records(project, name, limit) for name in project.producers_of(consumers)}
+    graph, changes = memory.MemoryGraph(SchemaTable()), Changes([])
     for consumer in consumers:
-        model = ProjectMappings(project, consumer)
+        model = ProjectMappings(project, consumer, graph.schemas)
         changes.peers |= model.peers
         for producer, mapper in model.mappers.items():
-            changes.items += _changes(mapper, tasted[producer])
+            changes.items += _changes(mapper, samples[producer])
+    graph.apply(changes)
 
-    nodes, edges = first_load(changes)
-    for node in nodes:
-        key = node.key if len(node.node_type.key) > 1 else [node.key]
-        columns = [*node.node_type.key, *written_columns(node)]
-        result.nodes[node.node_type, node.key] = _properties(columns, [*key, *node.values])
-    for source, element, target, values in edges:
-        properties = _properties(element.columns, values)
-        result.edges.append(((source.node_type, source.key), element.type, (target.node_type, target.key), properties))
-    for producer, records in tasted.items():
+    for node in graph.nodes():
+        pairs = zip(node.node_type.key, node.node_type.split_key(node.key), strict=True)
+        key = {column.name: (column, value) for column, value in pairs}
+        result.nodes[node.node_type, node.key] = _properties(key | node.properties)
+    for (element, source, target, _), properties in graph.edges():
+        start, end = (source.node_type, source.key), (target.node_type, target.key)
+        result.edges.append((start, element.type, end, _properties(properties)))
+    for producer, records in samples.items():
         fields = project.contract(producer).fields
         result.records[producer] = [_record(fields, each.values) for each in records if not each.fault]
         result.rejects += [(each.place, each.fault) for each in records if each.fault]
@@ -72,7 +73,9 @@ def _changes(mapper: Mapper, records: list[SampledRecord]) -> list[Change]:
     contents = iter(mapper.map(copies, [mapper.key(record.key) for record in live]))
     changes = []
     for sequence, record in enumerate(keyed, 1):
-        content = None if record.fault else NOTHING if record.deleted else next(contents)
+        content: Content | BadRecord | None = None
+        if not record.fault:
+            content = DELETED if record.deleted else next(contents)
         if isinstance(content, BadRecord):
             record.fault, content = str(content), None
         changes.append(Change(mapper.record_type.id, mapper.key(record.key), sequence, record.version, content))
@@ -80,24 +83,21 @@ def _changes(mapper: Mapper, records: list[SampledRecord]) -> list[Change]:
 
 
 def _in_order(records: list[SampledRecord]) -> list[SampledRecord]:
-    """As a producer sends them: no version after a higher one."""
+    """A producer sends no version after a higher one, so the sample is sorted to have the same result."""
     return sorted(records, key=lambda record: (record.version is None, record.version or 0))
 
 
 def _readable(value: Any, type: str) -> Any:
+    """Times and dates become ISO 8601 text."""
     if isinstance(value, list | tuple):
         return [_readable(item, type) for item in value]
-    if value is None or not type.startswith(("timestamp", "date")):
-        return value
-    if type.startswith("date"):
-        return (EPOCH + value * 86_400_000_000 * MICROSECOND).date().isoformat()
-    return (EPOCH + value * MICROSECOND).isoformat().replace("+00:00", "Z")
+    native = to_native(type, value)
+    return native.isoformat().replace("+00:00", "Z") if isinstance(native, date) else value
 
 
-def _properties(columns: Iterable[Column], values: Sequence[Any]) -> Properties:
-    last = {column.name: _readable(value, column.type) for column, value in zip(columns, values, strict=True)}
-    shown = (name for name in last if name == PUBLIC or not name.startswith("_"))
-    return {name: last[name] for name in shown if last[name] is not None}
+def _properties(properties: memory.Properties) -> Properties:
+    names = [name for name in properties if name == PUBLIC or not name.startswith("_")]
+    return {name: _readable(properties[name][1], properties[name][0].type) for name in names}
 
 
 def _record(fields: dict[str, Field], values: Any) -> Any:

@@ -1,12 +1,12 @@
-"""A difference between the graph and the topics, and what would mend it."""
+"""A difference between the graph and the topics, and what would repair it."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from graphfeed.graph.model.inspection import StoredEdge
 from graphfeed.graph.model.provenance import RecordState
 from graphfeed.graph.model.schema import Key
-from graphfeed.ops.verify.actual import ActualEdge
-from graphfeed.ops.verify.expected import MessagePosition
+from graphfeed.ops.verify.topics import MessagePosition
 
 Fault = Literal[
     "not loaded",
@@ -28,30 +28,31 @@ class ComparedRecord(NamedTuple):
 
     name: str
     record_type: str
-    entry: RecordState | None
-    """What the graph's books said."""
+    state: RecordState | None
     rejects: tuple[MessagePosition, ...] = ()
-    """The messages that withhold its grants."""
+    """The messages that quarantine it."""
     winner: MessagePosition | None = None
 
 
 @dataclass
 class Difference:
+    """The first three fields are shown to the user. The others tell `repair` what to do."""
+
     fault: Fault
     subject: str
     detail: str
 
     record: ComparedRecord | None = None
-    """Write this record again,"""
-    unlist: tuple[str, Key] | None = None
-    """after striking this edge from its entry."""
+    """A record to write again."""
+    missing_edge: tuple[str, Key] | None = None
+    """The schema id and key of an edge to remove from that record's state first, so that it is added anew."""
     node: str | None = None
-    """The node to erase `properties` from, and to release from `parent`. It goes if nothing holds it then."""
+    """A node to erase `properties` from, and to remove `parent` from. It is deleted if that leaves it an orphan."""
     properties: tuple[str, ...] = ()
     parent: str | None = None
     stale: tuple[str, ...] = ()
-    """Properties of `node` whose values are not what its book says, if they are shared."""
+    """The properties of `node` whose hashes in its provenance cannot be trusted, if they are shared properties."""
     recount: tuple[str, int, int] | None = None
-    """A counter of `node`'s parents, its value as it was seen, and the right value."""
-    edge: ActualEdge | None = None
+    """One of the node's counts of further parents, its value as it was seen, and its right value."""
+    edge: StoredEdge | None = None
     """An edge to delete."""

@@ -1,4 +1,4 @@
-"""The temporary file in which `verify` lays the topics and the graph side by side."""
+"""The temporary file in which `verify` keeps its copies of the topics and of the graph."""
 
 import pickle
 import sqlite3
@@ -6,24 +6,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
+from graphfeed.graph.model.inspection import StoredNode
+
 _TABLES = """
 PRAGMA journal_mode = OFF;
 PRAGMA temp_store = FILE;
 PRAGMA cache_size = -16000;
-CREATE TABLE messages (source, name, owner, rejected, stamp, data, PRIMARY KEY (source, name, owner, rejected));
+CREATE TABLE messages (source, name, type, rejected, sequence, data, PRIMARY KEY (source, name, type, rejected));
 CREATE TABLE nodes (name PRIMARY KEY, data);
-CREATE TABLE entries (source, name, data);
+CREATE TABLE states (source, name, data);
 CREATE TABLE edges (type, source, target, signature, data);
-CREATE TABLE records (source, name, signature, settled, PRIMARY KEY (source, name));
+CREATE TABLE records (source, name, signature, compared, PRIMARY KEY (source, name));
 CREATE INDEX by_name ON records (name);
 CREATE INDEX by_signature ON records (signature);
-CREATE TABLE node_claims (name, data);
-CREATE TABLE edge_claims (type, source, target, signature, data);
-CREATE TABLE givers (name, property, hash, data, PRIMARY KEY (name, property, hash));
-CREATE TABLE spots (good, consumer, topic, part, at, PRIMARY KEY (good, consumer, topic, part, at));
-CREATE TABLE differences (look, identity, data, PRIMARY KEY (look, identity));
+CREATE TABLE expected_nodes (name, data);
+CREATE TABLE expected_edges (type, source, target, signature, data);
+CREATE TABLE setters (name, property, hash, data, PRIMARY KEY (name, property, hash));
+CREATE TABLE reloads (good, consumer, topic, part, at, PRIMARY KEY (good, consumer, topic, part, at));
+CREATE TABLE differences (round, identity, data, PRIMARY KEY (round, identity));
 """
-_OF_ONE_LOOK = ("nodes", "entries", "edges", "records", "node_claims", "edge_claims", "givers")
+_TABLES_OF_ONE_ROUND = ("nodes", "states", "edges", "records", "expected_nodes", "expected_edges", "setters")
 
 
 class Scratch:
@@ -37,12 +39,12 @@ class Scratch:
     def close(self) -> None:
         self._database.close()
 
-    def forget_graph(self) -> None:
-        for table in _OF_ONE_LOOK:
+    def clear_round(self) -> None:
+        for table in _TABLES_OF_ONE_ROUND:
             self.run(f"DELETE FROM {table}")
 
     def add(self, table: str, *row: Any, conflict: str = "DO NOTHING") -> None:
-        """The last value of a row is its `data`: any object."""
+        """The last value of a row is its `data`, which can be any object."""
         self.run(
             f"INSERT INTO {table} VALUES ({'?, ' * (len(row) - 1)}?) ON CONFLICT {conflict}",
             (*row[:-1], pickle.dumps(row[-1])),
@@ -51,11 +53,11 @@ class Scratch:
     def objects(self, statement: str, *parameters: Any) -> Iterator[Any]:
         return (pickle.loads(data) for (data,) in self.run(statement, parameters))
 
-    def node(self, name: str) -> Any:
+    def node(self, name: str) -> StoredNode | None:
         return next(self.objects("SELECT data FROM nodes WHERE name = ?", name), None)
 
     def pairs(self, columns: str, left: str, right: str) -> Iterator[tuple[Sequence[Any], list[Any], list[Any]]]:
-        """Each value of `columns` that either table has, with the objects that each has for it."""
+        """A full outer join: each value of `columns` in either table, with the objects that each table has for it."""
         sides = f"SELECT 0, data, {columns} FROM {left} UNION ALL SELECT 1, data, {columns} FROM {right}"
         rows: Iterable[Any] = self.run(f"{sides} ORDER BY {columns}")
         for key, group in groupby(rows, lambda row: row[2:]):

@@ -5,7 +5,7 @@ import itertools
 from graphfeed.config.project import Project
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.changes import NOTHING, Change, Changes
+from graphfeed.graph.model.changes import DELETED, Change, Changes
 from tests.graph.backends.curiosity.standin import TOKEN
 from tests.support import NEWS
 
@@ -46,7 +46,7 @@ class Feeder:
         for record in records:
             parts = tuple(record[name] for name in contract.key)
             key = mapper.key(parts if len(parts) > 1 else parts[0])
-            (content,) = [NOTHING] if "removed" in record else mapper.map([empty | record], [key])
+            (content,) = [DELETED] if "removed" in record else mapper.map([empty | record], [key])
             content = None if "rejected" in record else content
             items.append(Change(mapper.record_type.id, key, next(_sequences), record.get("version"), content))
         return Changes(items, self.model.peers)

@@ -8,13 +8,13 @@ import pytest
 
 from graphfeed.errors import BadRecord, Behind, Fenced, GraphfeedError, Outage
 from graphfeed.graph.backends.curiosity import graph
-from graphfeed.graph.model.layout import Extent, Span
+from graphfeed.graph.model.progress import PartitionInfo, Span
 from tests.graph.backends.curiosity.feeding import CONSUMER, Feeder
 from tests.graph.backends.curiosity.standin import Workspace
 from tests.support import article
 
 STREAM = ("site.articles", 0)
-STREAMS, SPANS = {STREAM: Extent("topic", 100, 0)}, {STREAM: Span(0, 100, 1)}
+STREAMS, SPANS = {STREAM: PartitionInfo("topic", 100, 0)}, {STREAM: Span(0, 100, 1)}
 
 
 @pytest.fixture

@@ -1,19 +1,17 @@
 """The state machine on the stand-in, under each reading of the unknowns."""
 
 import json
-import os
 from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis import Phase, seed
 
 from graphfeed.graph.backends import registry
 from graphfeed.graph.backends.curiosity import graph, write
 from graphfeed.graph.backends.curiosity.names import NOBODY
 from tests.graph.backends.curiosity.feeding import VARIABLES
 from tests.graph.backends.curiosity.standin import READINGS, Workspace
-from tests.graph.machine import Convergence
+from tests.graph.machine import Convergence, run
 from tests.graph.reference import Picture, expected
 
 LABELS = {"_User": "User"}
@@ -76,12 +74,7 @@ def run_machine(reading, **options):
             picture.edges = Counter({edge: given[edge] or 1 for edge in edges})
             return picture
 
-    examples = int(os.environ.get("GRAPHFEED_MODEL_EXAMPLES", 10))
-    common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-    run_state_machine_as_test(
-        seed(str(reading))(OnCuriosity),
-        settings=settings(max_examples=examples, stateful_step_count=15, **common, **options),
-    )
+    run(seed(str(reading))(OnCuriosity), 10, **options)
 
 
 @pytest.mark.parametrize("reading", READINGS, ids=str)

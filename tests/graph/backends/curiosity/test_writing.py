@@ -4,7 +4,7 @@ import pytest
 
 from graphfeed.errors import BadRecord, GraphfeedError
 from graphfeed.graph.backends.curiosity.names import NOBODY
-from graphfeed.graph.model.schema import RecordType
+from graphfeed.graph.model.conflicts import former_record_types
 from tests.graph.backends.curiosity.feeding import CONSUMER, PEOPLE, WITH_PEOPLE, Feeder
 from tests.graph.backends.curiosity.standin import READINGS, Workspace, uid_of
 from tests.support import article
@@ -132,18 +132,18 @@ def test_access_closes_earlier_loads_at_once_and_opens_only_after_a_replay(offli
 
     feeder = Feeder(offline.news(consumer=without.replace("year, ", "")), workspace)
     assert workspace.readers("Article", "1") == set()
-    feeder.graph.replayed()
+    feeder.graph.mark_replayed()
     assert workspace.readers("Article", "1") == "anyone"
 
 
-def test_what_an_earlier_mapping_left_is_found_and_taken_back(offline, people, workspace):
+def test_what_an_earlier_mapping_left_is_found_and_retracted(offline, people, workspace):
     people.load(article(1, author="ann", author_name="Ann"))
     people.load({"login": "kim"}, {"login": "lee", "removed": True}, producer="people")
     feeder = Feeder(offline.news(consumer=CONSUMER.replace(", set: {name: author_name}", "")), workspace)
     graph = feeder.graph
 
-    (owner,) = [shape for shape in graph.outdated() if isinstance(shape, RecordType)]
-    assert [key for keys in graph.records(owner) for key in keys] == ["kim", "lee"]
+    (record_type,) = former_record_types(feeder.model.layout, graph.consumer_states()[feeder.project.group("news")])
+    assert [key for keys in graph.records(record_type) for key in keys] == ["kim", "lee"]
     feeder.load(article(1, author="ann", author_name="Ann"))
     assert workspace.content("Author", "ann") == {"login": "ann"}
 

@@ -7,16 +7,16 @@ import pytest
 
 from graphfeed.graph.backends import registry
 from graphfeed.graph.backends.neo4j.store import NodeStore
-from graphfeed.graph.backends.neo4j.write import Write
+from graphfeed.graph.backends.neo4j.write import BatchWrite
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.changes import NOTHING, Change, Changes
-from graphfeed.graph.model.layout import Extent, Span
+from graphfeed.graph.model.changes import DELETED, Change, Changes
+from graphfeed.graph.model.progress import PartitionInfo, Span
 from tests.graph.machine import news_project, record_of
 from tests.graph.reference import Article
 from tests.support import wait_for
 
 BLOCKED = "SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked' RETURN status"
-STREAM = ("topic", 0)
+PARTITION = ("topic", 0)
 EMPTY = record_of(Article())
 
 
@@ -28,14 +28,14 @@ def model():
 @pytest.fixture
 def graph(sandbox, model):
     with closing(registry.connect(news_project("neo4j", "TAGGED"), "news", model.layout, sandbox.driver)) as opened:
-        opened.open({STREAM: Extent("id", 100, 0)})
+        opened.open({PARTITION: PartitionInfo("id", 100, 0)})
         yield opened
 
 
 def change(model, key, sequence, **fields):
     """Without fields, a delete."""
     mapper = model.mappers["articles"]
-    content = mapper.map([EMPTY | fields], [key])[0] if fields else NOTHING
+    content = mapper.map([EMPTY | fields], [key])[0] if fields else DELETED
     return Changes([Change(mapper.record_type.id, key, sequence, sequence, content)], model.peers)
 
 
@@ -49,11 +49,11 @@ def race(sandbox, rival, work):
         waiting.result()
 
 
-def writing(changes):
+def writing(model, changes):
     def write(transaction):
-        store = NodeStore(transaction, "model")
-        store.take_lane()
-        Write(store, changes).carry_out()
+        store = NodeStore(transaction, model.schemas, "model")
+        store.take_shared_lock()
+        BatchWrite(store, changes).carry_out()
 
     return write
 
@@ -63,22 +63,22 @@ def writing(changes):
 def test_an_older_version_that_waited_for_a_newer_one_is_refused(sandbox, model, graph, exists, newer, titles):
     graph.apply(change(model, "1" if exists else "2", 1, title="first"), {})
     older = change(model, "1", 2, title="old")
-    race(sandbox, writing(change(model, "1", 3, **newer)), lambda: graph.apply(older, {}))
+    race(sandbox, writing(model, change(model, "1", 3, **newer)), lambda: graph.apply(older, {}))
     assert sandbox.query("MATCH (a:Article {id: '1'}) RETURN a.title AS title") == titles
 
 
 def test_a_key_only_node_whose_record_arrives_meanwhile_stays(sandbox, model, graph):
     graph.apply(change(model, "1", 1, cites=["2"]), {})
-    race(sandbox, writing(change(model, "2", 2, title="two")), lambda: graph.apply(change(model, "1", 3), {}))
+    race(sandbox, writing(model, change(model, "2", 2, title="two")), lambda: graph.apply(change(model, "1", 3), {}))
     assert sandbox.query("MATCH (a:Article) RETURN a.title AS title") == [{"title": "two"}]
     graph.apply(change(model, "2", 4), {})
     assert not sandbox.snapshot().nodes
 
 
-def test_the_later_of_two_removals_takes_the_shared_node(sandbox, model, graph):
+def test_the_later_of_two_removals_deletes_the_shared_node(sandbox, model, graph):
     for key in "12":
         graph.apply(change(model, key, 1, tags=["a"]), {})
-    race(sandbox, writing(change(model, "1", 2)), lambda: graph.apply(change(model, "2", 2), {}))
+    race(sandbox, writing(model, change(model, "1", 2)), lambda: graph.apply(change(model, "2", 2), {}))
     assert not sandbox.snapshot().nodes
 
 
@@ -86,16 +86,16 @@ def test_the_later_of_two_removals_takes_the_shared_node(sandbox, model, graph):
 def test_progress_that_rose_meanwhile_is_not_set_back(sandbox, model, graph, opening):
     def work():
         if opening:
-            graph.open({STREAM: Extent("id", 200, 20)})
+            graph.open({PARTITION: PartitionInfo("id", 200, 20)})
         else:
-            graph.apply(Changes([], model.peers), {STREAM: Span(0, 20, 1)})
+            graph.apply(Changes([], model.peers), {PARTITION: Span(0, 20, 1)})
 
     race(sandbox, lambda first: first.run("MATCH (p:_Progress) SET p.offset = 30").consume(), work)
-    assert graph.progress()[STREAM].offset == 30
+    assert graph.progress()[PARTITION].offset == 30
 
 
 @pytest.mark.parametrize("newer", [{"title": "new"}, {}], ids=["written", "deleted"])
-def test_a_known_record_after_many_new_ones_is_still_weighed(sandbox, model, graph, newer):
+def test_a_known_record_after_many_new_ones_is_still_compared(sandbox, model, graph, newer):
     graph.apply(change(model, "known", 9, **newer), {})
     for key in "abcdefgh":
         graph.apply(change(model, key, 1, title="other"), {})
@@ -114,7 +114,7 @@ def test_a_users_node_after_many_new_records_is_joined_and_outlives_its_record(s
 
 def test_an_edge_to_a_node_that_goes_meanwhile_makes_it_again(sandbox, model, graph):
     graph.apply(change(model, "1", 1, tags=["a"]), {})
-    race(sandbox, writing(change(model, "1", 2)), lambda: graph.apply(change(model, "2", 1, tags=["a"]), {}))
+    race(sandbox, writing(model, change(model, "1", 2)), lambda: graph.apply(change(model, "2", 1, tags=["a"]), {}))
     assert sandbox.query("MATCH (a:Article)-->(t:Tag) RETURN a.id AS id, t.name AS tag") == [{"id": "2", "tag": "a"}]
 
 
@@ -133,9 +133,9 @@ def test_an_old_version_that_cannot_be_sent_is_no_reject_after_many_new_records(
 
 
 def test_an_older_delete_does_not_lower_the_first_marker(sandbox, model, graph, monkeypatch):
-    def overtaken(store, scope):
+    def overtaken(store, type_id):
         monkeypatch.undo()
-        answer = store.may_have_markers(scope)
+        answer = store.may_have_markers(type_id)
         graph.apply(change(model, "1", 9), {})
         return answer
 
@@ -147,7 +147,7 @@ def test_an_older_delete_does_not_lower_the_first_marker(sandbox, model, graph, 
 
 def test_a_retraction_sees_a_record_that_relied_on_the_value_meanwhile(sandbox, model, graph):
     graph.apply(change(model, "1", 1, author="ann", author_name="Ann"), {})
-    same_value = writing(change(model, "2", 2, author="ann", author_name="Ann"))
+    same_value = writing(model, change(model, "2", 2, author="ann", author_name="Ann"))
     race(sandbox, same_value, lambda: graph.apply(change(model, "1", 3), {}))
     assert sandbox.query("MATCH (a:Author) RETURN a.name AS name") == [{"name": "Ann"}]
 
@@ -155,5 +155,5 @@ def test_a_retraction_sees_a_record_that_relied_on_the_value_meanwhile(sandbox, 
 def test_a_retraction_takes_no_value_from_a_record_that_goes_meanwhile(sandbox, model, graph):
     for key, name in ("1", None), ("2", "Older"), ("3", "Newer"):
         graph.apply(change(model, key, int(key), author="ann", author_name=name), {})
-    race(sandbox, writing(change(model, "2", 4)), lambda: graph.apply(change(model, "3", 5), {}))
+    race(sandbox, writing(model, change(model, "2", 4)), lambda: graph.apply(change(model, "3", 5), {}))
     assert sandbox.query("MATCH (a:Author) RETURN a.name AS name") == [{"name": None}]

@@ -1,20 +1,18 @@
 """The state machine on real Neo4j, and proof that it can fail."""
 
 import json
-import os
 from itertools import product
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis import Phase
 
 from graphfeed.graph.backends import registry
 from graphfeed.graph.backends.neo4j.visibility import Visibility
-from graphfeed.graph.backends.neo4j.write import Write
-from graphfeed.graph.plan import children, versions
+from graphfeed.graph.backends.neo4j.write import BatchWrite
+from graphfeed.graph.plan import children, references, versions
 from graphfeed.graph.plan.shared_properties import SharedProperties
 from graphfeed.ops.search import search_graph
-from tests.graph.machine import Convergence
+from tests.graph.machine import Convergence, run
 from tests.graph.reference import Picture
 
 KEYS = {"Article": "id", "Page": "id", "Author": "login", "User": "login", "Note": "text"}
@@ -32,7 +30,10 @@ EDGES = "MATCH (a)-[e]->(b) RETURN elementId(a) AS source, type(e) AS type, elem
 
 def run_machine(sandbox, **options):
     class OnNeo4j(Convergence):
+        projects = {}
+
         def connect(self, project, layout):
+            self.projects[project.name] = project
             return registry.connect(project, "news", layout, sandbox.driver)
 
         def wipe(self):
@@ -54,7 +55,9 @@ def run_machine(sandbox, **options):
         def check_search(self, reference):
             """Each step makes one search, so that many users, words and projects are tried in little time."""
             login, text, project = SEARCHES[7 * len(self.sent) % len(SEARCHES)]
-            hits = search_graph(self.graphs[project].connection, [self.models[project].layout], text, login, 100)
+            layout = self.models[project].layout
+            inspector = registry.inspect(self.projects[project], layout.schemas, sandbox.driver)
+            hits = search_graph(inspector, [layout], text, login, 100)
             found = {(hit.label, hit.properties[KEYS[hit.label]]): hit.properties for hit in hits}
             wanted = {}
             for node, properties in reference.visible(login).items():
@@ -63,27 +66,23 @@ def run_machine(sandbox, **options):
                     wanted[node] = properties
             assert (found, len(hits)) == (wanted, len(wanted))
 
-    examples = int(os.environ.get("GRAPHFEED_MODEL_EXAMPLES", 40))
-    common = {"derandomize": True, "deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-    run_state_machine_as_test(
-        OnNeo4j, settings=settings(max_examples=examples, stateful_step_count=15, **common, **options)
-    )
+    run(OnNeo4j, 25, **options)
 
 
 def test_the_graph_equals_the_reference_after_every_step(sandbox, monkeypatch):
     """Three records are enough to reach what a node with very many parents or edges needs."""
-    monkeypatch.setattr(children, "_LISTED_PARENTS", 1)
-    monkeypatch.setattr("graphfeed.graph.plan.references._FIRST_PAGE", 2)
+    monkeypatch.setattr(children, "LISTED_PARENTS", 1)
+    monkeypatch.setattr(references, "FIRST_PAGE", 2)
     run_machine(sandbox)
 
 
 @pytest.mark.parametrize(
     ("target", "name", "stand_in"),
     [
-        (versions, "_follows", lambda *_: True),
-        (Write, "_unlink", lambda _: {}),
+        (versions, "is_not_older", lambda *_: True),
+        (BatchWrite, "delete_stale_edges", lambda _: {}),
         (SharedProperties, "retract", lambda *_: None),
-        (Visibility, "_readable", lambda _, found: found),
+        (Visibility, "readable_among", lambda _, found: found),
     ],
     ids=["without the version guard", "without removing stale edges", "without retractions", "without hiding values"],
 )

@@ -4,7 +4,7 @@ from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 from graphfeed.graph.backends.neo4j import timeout
-from graphfeed.graph.backends.neo4j.connection import TimedOut
+from graphfeed.graph.backends.neo4j.errors import TimedOut
 
 
 def test_quick_reads_between_slow_writes_keep_the_longer_timeout(monkeypatch):

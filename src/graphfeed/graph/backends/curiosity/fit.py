@@ -7,15 +7,16 @@ from graphfeed.config.consumer import Mapping
 from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
 from graphfeed.graph.backends.curiosity.names import ACCOUNT_FIELDS, ACCOUNTS, grants_reading
-from graphfeed.graph.mapping.compiler import ProjectMappings, edges_in
+from graphfeed.graph.mapping.checks import edges_in
+from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.schema import (
     MARKER,
     USER,
     EdgeSchema,
     NodeSchema,
+    PropertySchema,
     SchemaElement,
-    SharedSchema,
-    node_types_in,
+    node_types_of,
 )
 
 _NO_ACCESS = "Curiosity's users and teams cannot be restricted; drop `access`"
@@ -31,8 +32,8 @@ def misfit(element: SchemaElement) -> str | None:
             return _NO_ACCESS
     if isinstance(element, NodeSchema) and element.labels:
         return f"a node in Curiosity has one type; drop the second label of {element.node_type.label}"
-    if isinstance(element, NodeSchema | SharedSchema) and element.node_type in ACCOUNTS:
-        names, allowed = {column.name for column in element.columns}, ACCOUNT_FIELDS[element.node_type]
+    if isinstance(element, PropertySchema) and element.node_type in ACCOUNTS:
+        names, allowed = set(element.names), ACCOUNT_FIELDS[element.node_type]
         if extra := names.difference(allowed):
             fix = f'rename or drop "{min(extra)}"'
             return f"a {element.node_type.label} in Curiosity has only {', '.join(allowed)}; {fix}"
@@ -65,7 +66,7 @@ def _unsupported_options(mapping: Mapping, model: ProjectMappings) -> Iterator[t
     if name := mapping.timestamp:
         types = set()
         for element in model.layout.elements:
-            if isinstance(element, NodeSchema | SharedSchema) and element.node_type.label == mapping.node:
+            if isinstance(element, PropertySchema) and element.node_type.label == mapping.node:
                 types |= {column.type for column in (*element.columns, *element.node_type.key) if column.name == name}
         if types - {"timestamp", "date"}:
             yield ("timestamp",), f'`timestamp` needs one timestamp or date; give the field of "{name}" such a type'
@@ -80,7 +81,7 @@ def _locate(mapping: Mapping, element: SchemaElement) -> Location:
             return ("access",)
         edges = [at for at, edge in edges_in(mapping.edges) if edge.type == element.type and edge.properties]
         return (*edges[0], "properties") if edges else ("properties",)
-    assert isinstance(element, NodeSchema | SharedSchema)
+    assert isinstance(element, PropertySchema)
     setters = [((), mapping.node, mapping.set), *((at, edge.label, edge.set) for at, edge in edges_in(mapping.edges))]
     setters += [((side,), end.node, end.set) for side, end in (("from", mapping.from_), ("to", mapping.to)) if end]
     for at, label, properties in setters:
@@ -101,5 +102,4 @@ def _other_writers(project: Project, consumer: str, model: ProjectMappings) -> I
 
 
 def _labels(model: ProjectMappings) -> set[str]:
-    labels = {node_type.label for element in model.layout.elements for node_type in node_types_in(element)}
-    return labels - {MARKER.label}
+    return {node_type.label for node_type in node_types_of(model.layout.elements) - {MARKER}}

@@ -3,8 +3,8 @@
 from typing import Any
 
 from graphfeed.errors import BadRecord
-from graphfeed.graph.model.provenance import to_json
 from graphfeed.graph.model.schema import GRANT, MEMBERSHIP, TEAM, USER, Column, EdgeSchema, Key, NodeType
+from graphfeed.graph.model.values import to_json
 from graphfeed.util.epoch import from_days, from_micros
 
 STATE = "_gf_state"

@@ -1,7 +1,7 @@
 """Turns one plan into the operations of one commit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from typing import Any
 
 from graphfeed.graph.backends.curiosity import accounts
@@ -17,27 +17,25 @@ from graphfeed.graph.backends.curiosity.names import (
     spelled,
 )
 from graphfeed.graph.backends.curiosity.store import Store, holder
-from graphfeed.graph.model.nodes import Nodes
-from graphfeed.graph.model.provenance import ERASE, NodeState, digest, to_json
-from graphfeed.graph.model.schema import ELEMENTS, MARKER, PROVENANCE, PUBLIC, EdgeSchema, NodeType
-from graphfeed.graph.plan.planner import Plan
-
-_Edge = tuple[EdgeSchema, NodeState, NodeState, NodeState]
-"""A shape, its source, its target, and the node or marker of its record."""
+from graphfeed.graph.model.nodes import NodeCache, erase_shared
+from graphfeed.graph.model.provenance import NodeState
+from graphfeed.graph.model.schema import MARKER, PROVENANCE, PUBLIC, EdgeSchema, NodeType
+from graphfeed.graph.model.values import digest, to_json
+from graphfeed.graph.plan.plan import Plan
 
 
 def ownership(node: Ref, owner: Ref, flag: int = LINK) -> list[Operation]:
     return [Arc(node, OWNED_BY, owner).operation(flag), Arc(owner, OWNS, node).operation(flag)]
 
 
-class Write:
-    """A node, its book, its edges and its owners always share a commit, so a crash cannot part them."""
+class Commit:
+    """A node, its provenance, its edges and its owners always share a commit, so a crash cannot separate them."""
 
-    def __init__(self, client: Client, store: Store, nodes: Nodes, nobody: Ref, restricted: Container[str]) -> None:
+    def __init__(self, client: Client, store: Store, nodes: NodeCache, nobody: Ref, restricted: Container[str]) -> None:
         self._client, self._store, self._nodes = client, store, nodes
         self._nobody, self._restricted = nobody, restricted
         self._touched: dict[NodeState, None] = {}
-        """The nodes to write, beside the dirty ones."""
+        """The nodes to write."""
         self._values: dict[NodeState, dict[str, Any]] = {}
         self._accounts: dict[NodeState, Ref] = {}
         self._linked: dict[Arc, None] = {}
@@ -49,19 +47,19 @@ class Write:
         """With `rewrite`, owners are linked again even where the state says that they are."""
         self._relink, counts = rewrite, plan.outcome.by_type
         orphan_candidates = dict(plan.orphan_candidates)
-        removed = [edge for delta in plan.deltas for edge in self._edges(delta.root, delta.removed)]
-        added = [edge for delta in plan.deltas for edge in self._edges(delta.root, delta.added)]
-        for element, source, target, _ in removed:
+        removed = [edge for delta in plan.deltas for edge in plan.edges(delta.root, delta.removed)]
+        added = [edge for delta in plan.deltas for edge in plan.edges(delta.root, delta.added)]
+        for element, source, target, _, _ in removed:
             self._unlink(element, source, target)
             orphan_candidates |= {source: None, target: None}
             counts[element.type, "deleted"] += 1
-        for element, source, target, root in added:
+        for element, source, target, root, _ in added:
             self._link(element, source, target, root)
             orphan_candidates.pop(source, None)
             orphan_candidates.pop(target, None)
             counts[element.type, "created"] += 1
         self._unlinked = {arc: ends for arc, ends in self._unlinked.items() if not self._counting(arc, ends)}
-        self._release(orphan_candidates)
+        self._delete_orphans(orphan_candidates)
         self._count_shared({delta.root for delta in plan.deltas}, counts)
 
     def touch(self, nodes: Iterable[NodeState]) -> None:
@@ -69,9 +67,9 @@ class Write:
         self._touched.update(dict.fromkeys(nodes))
 
     def operations(self) -> list[Operation]:
-        """Nodes come before their edges and go after them, and a node gains owners before it loses any."""
+        """Nodes are written before their edges and deleted after them, and a node gains owners before it loses any."""
         for node in self._nodes:
-            if node.dirty and (node.id is not None or node.writes or node.open().records):
+            if node.dirty and (node.id is not None or node.writes or node.provenance.records):
                 self._touched[node] = None
                 if node.node_type in ACCOUNTS:
                     self._ref(node)
@@ -86,20 +84,14 @@ class Write:
             last += [operation for owner in lost for operation in ownership(ref, owner, UNLINK)]
         for node in self._deleted:
             ref, owners = holder(node.node_type, node.key)[0], self._store.state(node).owners
-            # Its own arcs to its owners go with it, and not before.
+            # A node without owners is public, so its own arcs to its owners are only deleted together with it.
             last += [Arc(Ref(type, uid=uid), OWNS, ref).operation(UNLINK) for type, uid in owners]
             last.append(delete(ref))
         edges = [arc.operation(UNLINK) for arc in self._unlinked] + [arc.operation(LINK) for arc in self._linked]
         return first + edges + last
 
-    def _edges(self, root: NodeState, parts: dict[str, Any]) -> Iterator[_Edge]:
-        for id, keys in parts.items():
-            if isinstance(element := ELEMENTS[id], EdgeSchema):
-                for key in keys:
-                    yield element, *self._nodes.ends(element, root, key), root
-
     def _ref(self, node: NodeState) -> Ref:
-        """A node as the end of an edge."""
+        """Returns the node as the end of an edge. For a user or team, that is its account, which this creates."""
         if node.node_type not in ACCOUNTS:
             return holder(node.node_type, node.key)[0]
         if node not in self._accounts:
@@ -119,6 +111,7 @@ class Write:
         return {Arc(start, forwards, end): (source, target), Arc(end, backwards, start): (target, source)}
 
     def _counting(self, arc: Arc, ends: Iterable[NodeState]) -> NodeState | None:
+        """Returns the end that counts the arc, if one does."""
         name = _name(arc)
         return next((end for end in ends if name in self._store.state(end).arcs), None)
 
@@ -127,10 +120,9 @@ class Write:
         if grants_reading(element):
             self._count_grant(source, target, 1)
             return
-        # Counts stay off the nodes that many records share, and off the user's own.
-        keeper = min(
-            (source, target), key=lambda end: (end is not root, end.open().foreign, len(self._store.state(end).arcs))
-        )
+        # The count goes on the record's own node if possible, and else not on a user's node or on one with many counts.
+        state = self._store.state
+        keeper = min(source, target, key=lambda end: (end is not root, end.provenance.foreign, len(state(end).arcs)))
         for arc in self._arcs(element, source, target):
             _add(self._store.state(keeper).arcs, _name(arc), 1)
             self._linked[arc] = self._touched[keeper] = None
@@ -152,41 +144,38 @@ class Write:
         _add(self._store.state(node).grants, f"{account.type} {account.uid}", step)
         self._touched[node] = None
 
-    def _release(self, orphan_candidates: Iterable[NodeState]) -> None:
-        """Delete the nodes that nothing holds. One that was there before graphfeed only loses its gifts."""
-        unheld = {}
+    def _delete_orphans(self, orphan_candidates: Iterable[NodeState]) -> None:
+        """Delete the nodes that have no owner and no edge. A user's node only loses its shared values."""
+        unowned = {}
         for node in orphan_candidates:
-            provenance, state = node.open(), self._store.state(node)
-            if node.id is None or node.node_type in ACCOUNTS or provenance.is_held() or state.arcs or state.grants:
+            provenance, state = node.provenance, self._store.state(node)
+            if node.id is None or node.node_type in ACCOUNTS or provenance.is_owned() or state.arcs or state.grants:
                 continue
             if node.node_type == MARKER:
                 self._deleted[node] = None
             else:
-                unheld[node.id] = node
+                unowned[node.id] = node
         going = {(source.id, arc.type, arc.target.uid or target.id) for arc, (source, target) in self._unlinked.items()}
-        going |= {(id, OWNED_BY, uid) for id, node in unheld.items() for _, uid in self._store.state(node).owners}
-        for found in self._client.read([self._ref(node) for node in unheld.values()], edges=True):
-            node = unheld[found.uid]
+        going |= {(id, OWNED_BY, uid) for id, node in unowned.items() for _, uid in self._store.state(node).owners}
+        for found in self._client.read([self._ref(node) for node in unowned.values()], edges=True):
+            node = unowned[found.uid]
             if all((found.uid, edge.type, edge.target) in going for edge in found.edges):
-                if node.open().foreign:
-                    self._nodes.take_back(node, node.open().gifts)
+                if node.provenance.foreign:
+                    erase_shared(node)
                 else:
                     self._deleted[node] = None
 
     def _count_shared(self, roots: set[NodeState], counts: Counter[tuple[str, str]]) -> None:
         """The plan has counted the records' own nodes and their new children."""
-        created = [node for node in self._touched if node.id is None and not node.open().parent_count()]
-        for happened, nodes in (("created", created), ("deleted", self._deleted)):
-            counts.update(
-                (node.node_type.label, happened) for node in nodes if node not in roots and node.node_type != MARKER
-            )
+        created = [node for node in self._touched if node.id is None and not node.provenance.parent_count()]
+        for event, nodes in ("created", created), ("deleted", self._deleted):
+            for node in nodes:
+                if node not in roots and node.node_type != MARKER:
+                    counts[node.node_type.label, event] += 1
 
     def _new_values(self, node: NodeState) -> dict[str, Any]:
         if node not in self._values:
-            self._values[node], values = {}, iter(node.values)
-            for id in node.writes:
-                for column in ELEMENTS[id.removeprefix(ERASE)].columns:
-                    self._values[node][column.name] = None if id.startswith(ERASE) else spelled(column, next(values))
+            self._values[node] = {name: spelled(*written) for name, written in node.new_properties().items()}
         return self._values[node]
 
     def _read_unchanged(self, nodes: list[NodeState]) -> None:
@@ -194,7 +183,7 @@ class Write:
         groups: defaultdict[tuple[NodeType, frozenset[str]], dict[str, NodeState]] = defaultdict(dict)
         for node in nodes:
             if node.id is not None and node.node_type not in ACCOUNTS:
-                ours = self._nodes.held(node)[0].union(node.open().gifts)
+                ours = frozenset(self._nodes.owned_properties(node)).union(node.provenance.setters)
                 if names := ours.difference(self._new_values(node), [PUBLIC]):
                     groups[node.node_type, names][node.id] = node
         for (_, names), by_id in groups.items():
@@ -218,7 +207,7 @@ class Write:
         values = {} if node.node_type in ACCOUNTS else key_fields(node.node_type, node.key) | self._new_values(node)
         if node.id is None:
             values = {name: value for name, value in values.items() if value is not None}
-        return values | {PROVENANCE: node.text(), STATE: to_json(self._store.state(node)).decode()}
+        return values | {PROVENANCE: node.provenance_text(), STATE: to_json(self._store.state(node)).decode()}
 
 
 def _name(arc: Arc) -> str:

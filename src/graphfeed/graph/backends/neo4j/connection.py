@@ -1,106 +1,40 @@
-"""The way to Neo4j, and what each of its errors means for a batch."""
+"""Connects to Neo4j, and runs transactions on it."""
 
 import logging
 import re
 import ssl
+import threading
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import neo4j
 from neo4j import exceptions
 
 from graphfeed.devstack import servers
-from graphfeed.errors import BadRecord, GraphfeedError, Outage, ServerError
+from graphfeed.errors import GraphfeedError, Outage, ServerError
+from graphfeed.graph.backends.neo4j.errors import translate
+from graphfeed.graph.model.protocols import Conflict
 from graphfeed.util.retry import backoff
 
-# The driver logs statements' parameters, and its errors quote values.
-logging.getLogger("neo4j").setLevel(logging.CRITICAL)
+T = TypeVar("T")
 
-
-class Conflict(Exception):
-    """Another writer changed what this batch had read. The batch must be worked out again."""
-
-
-class TimedOut(Outage):
-    """The transaction took longer than it was given."""
-
-
-_CONFLICTS = ("DeadlockDetected", "EntityNotFound", "Outdated", "ConstraintsChanged")
-_TIMEOUTS = ("TransactionTimedOut", "TransactionTimedOutClientConfiguration", "LockClientStopped", "Terminated")
-_PASSING = (
-    "DatabaseUnavailable",
-    "NotALeader",
-    "ForbiddenOnReadOnlyDatabase",
-    "ReplicationFailure",
-    "LeaseExpired",
-    "TransactionNotFound",
-    "AuthorizationExpired",
-    "AuthProviderTimeout",
-    "BookmarkTimeout",
-    "Interrupted",
-    "LockAcquisitionTimeout",
-    "MaximumTransactionLimitReached",
-    "NoThreadsAvailable",
-)
 _ATTEMPTS = 30
-_BAD_VALUES = ("TypeError", "ArgumentError", "ArithmeticError", "SemanticError")
-_BROKEN = (exceptions.ServiceUnavailable, exceptions.SessionExpired, exceptions.ConnectionPoolError, OSError)
-
-
-def translate(error: Exception) -> Exception:
-    """The server's messages can quote a record's values, so they are read here and never passed on."""
-    if isinstance(error, exceptions.ResultFailedError) and isinstance(error.__cause__, Exception):
-        return translate(error.__cause__)
-    if not isinstance(error, exceptions.Neo4jError):
-        return Outage(f"Neo4j does not answer ({type(error).__name__})") if isinstance(error, _BROKEN) else error
-    code, message = error.code or "", error.message or ""
-    title = code.rpartition(".")[2]
-    if title in _CONFLICTS or "still has relationships" in message:
-        return Conflict()
-    if title in _TIMEOUTS:
-        return TimedOut("Neo4j has not finished a transaction in time")
-    if title == "ConstraintValidationFailed":
-        return Violation(message)
-    if "too large to index" in message:
-        return BadRecord("a key or indexed property is over Neo4j's limit of about 8,000 bytes")
-    if title in _BAD_VALUES or "OutOfMemory" in title or title == "TransactionMemoryLimit":
-        return (OutOfMemory if "Memory" in title else BadRecord)(f"Neo4j cannot store the record ({title})")
-    if isinstance(error, exceptions.AuthError) or title == "AuthenticationRateLimit":
-        return GraphfeedError("Neo4j refused the login; check NEO4J_USERNAME and NEO4J_PASSWORD")
-    if title == "DatabaseNotFound":
-        return GraphfeedError("Neo4j has no such database; check NEO4J_DATABASE")
-    if title in _PASSING:
-        return Outage(f"Neo4j cannot answer now ({code})")
-    if not isinstance(error, exceptions.ClientError):
-        return ServerError(f"Neo4j answers with the error {code}")
-    if title == "TransactionHookFailed":
-        return GraphfeedError(f"Neo4j refused a commit ({code}); check the database's triggers and its size limit")
-    return GraphfeedError(f"Neo4j refused a statement ({code}); check that the user may write and create indexes")
-
-
-class OutOfMemory(BadRecord):
-    """The server ran out of transaction memory."""
-
-
-class Violation(BadRecord):
-    def __init__(self, message: str) -> None:
-        found = re.search(r"with label (`.*?`) and propert\w+ (`.*?`)", message)
-        rule = f"another {found[1]} node has the same {found[2]}" if found else "the record breaks a constraint"
-        super().__init__(f"{rule}; the constraint is not this mapping's, so see SHOW CONSTRAINTS")
-        self._message = message
-
-    def concerns(self, label: str, name: str) -> bool:
-        return f"`{label}` and propert" in self._message and f"`{name}` = " in self._message
+_DRIVER_LOGGERS = ("neo4j", "neo4j.io", "neo4j.pool", "neo4j.session", "neo4j.notifications")
+_open_sessions: Counter[int] = Counter()
+"""How many of graphfeed's sessions each thread has open."""
 
 
 class Connection:
-    """Connects at once. A driver that is passed in is used as it is, and is not closed."""
+    """It connects at once. A driver that is passed in is used as it is, and is not closed."""
 
     def __init__(self, variables: Mapping[str, str], ca: Path | None = None, driver: neo4j.Driver | None = None):
+        for name in _DRIVER_LOGGERS:
+            logging.getLogger(name).addFilter(_is_not_ours)
         self._owned = driver is None
         if driver is None:
             variables = servers.locate("neo4j", variables)
@@ -110,24 +44,42 @@ class Connection:
 
     def close(self) -> None:
         if self._owned:
-            self.driver.close()
+            with _unlogged():
+                self.driver.close()
 
-    def session(self, **options: Any) -> neo4j.Session:
-        return self.driver.session(database=self._database, notifications_min_severity="OFF", **options)
+    @contextmanager
+    def session(self, **options: Any) -> Iterator[neo4j.Session]:
+        options = {"database": self._database, "notifications_min_severity": "OFF"} | options
+        with _unlogged(), self.driver.session(**options) as session:
+            yield session
 
     @contextmanager
     def transaction(self, timeout: float | None = None) -> Iterator[neo4j.Transaction]:
-        """Commits when the block ends well."""
+        """It commits when the block ends without an error."""
         with _translating(), self.session() as session, session.begin_transaction(timeout=timeout) as transaction:
             yield transaction
 
     def ask(self, statement: str, /, **parameters: Any) -> list[neo4j.Record]:
         """Run one statement in a transaction of its own, which takes one round trip."""
-        for failures in range(1, _ATTEMPTS):
-            with suppress(Conflict), _translating(), self.session() as session:
+
+        def attempt() -> list[neo4j.Record]:
+            with _translating(), self.session() as session:
                 return list(session.run(statement, parameters))
-            time.sleep(backoff(failures, first=0.005, longest=1))
-        raise ServerError("Neo4j answers a statement with one conflict after another")
+
+        return retry_conflicts(attempt)
+
+    def stream(self, statement: str, /, **parameters: Any) -> Iterator[neo4j.Record]:
+        """A statement's rows, fetched as they are needed."""
+        with self.transaction() as transaction:
+            yield from transaction.run(statement, parameters)
+
+
+def retry_conflicts(attempt: Callable[[], T]) -> T:
+    for failures in range(1, _ATTEMPTS):
+        with suppress(Conflict):
+            return attempt()
+        time.sleep(backoff(failures, first=0.005, longest=1))
+    raise ServerError("other writers keep changing the same nodes in Neo4j")
 
 
 @contextmanager
@@ -136,6 +88,23 @@ def _translating() -> Iterator[None]:
         yield
     except (exceptions.GqlError, OSError) as error:
         raise translate(error) from None
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """The driver logs parameters and errors that quote values. What it logs for the host program is left alone."""
+    thread = threading.get_ident()
+    _open_sessions[thread] += 1
+    try:
+        yield
+    finally:
+        _open_sessions[thread] -= 1
+        if not _open_sessions[thread]:
+            del _open_sessions[thread]
+
+
+def _is_not_ours(_: logging.LogRecord) -> bool:
+    return threading.get_ident() not in _open_sessions
 
 
 def _connect(variables: Mapping[str, str], ca: Path | None) -> neo4j.Driver:
@@ -147,14 +116,14 @@ def _connect(variables: Mapping[str, str], ca: Path | None) -> neo4j.Driver:
     try:
         if ca:
             options["ssl_context"] = ssl.create_default_context(cafile=ca)
-        # The driver takes its own authority only under a scheme that says nothing of encryption.
+        # The driver accepts an SSL context only with a scheme that says nothing of encryption.
         driver = neo4j.GraphDatabase.driver(re.sub(r"\+s(sc)?://", "://", uri) if ca else uri, **options)
     except OSError:
         raise GraphfeedError(f"{ca}: not a readable PEM file; check NEO4J_CA or `neo4j.ca`") from None
     except (exceptions.ConfigurationError, ValueError):
         raise GraphfeedError("NEO4J_URI is not like neo4j://host:7687") from None
     try:
-        with driver.session(database=variables.get("NEO4J_DATABASE") or None) as session:
+        with _unlogged(), driver.session(database=variables.get("NEO4J_DATABASE") or None) as session:
             session.run("RETURN 1").consume()
     except (exceptions.GqlError, OSError, ValueError) as error:
         driver.close()
@@ -163,7 +132,7 @@ def _connect(variables: Mapping[str, str], ca: Path | None) -> neo4j.Driver:
         if isinstance(error, exceptions.Neo4jError):
             raise translate(error) from None
         if "CERTIFICATE_VERIFY_FAILED" in "".join(traceback.format_exception(error)):
-            cure = "name its authority's PEM file in NEO4J_CA, and use a host name that it lists"
-            raise GraphfeedError(f"the certificate of Neo4j at {uri} is not trusted; {cure}") from None
+            hint = "name its authority's PEM file in NEO4J_CA, and use a host name that it lists"
+            raise GraphfeedError(f"the certificate of Neo4j at {uri} is not trusted; {hint}") from None
         raise Outage(f"cannot reach Neo4j at {uri}; check NEO4J_URI, and use neo4j+s:// if it needs TLS") from None
     return driver

@@ -1,46 +1,35 @@
-"""Adapts each batch's write to how the last ones went: whether writers collided, and whether all records were new."""
+"""Decides whether a batch is written beside other writers, or after them."""
 
-from neo4j.exceptions import ClientError
-
-from graphfeed.errors import BadRecord
-from graphfeed.graph.backends.neo4j.connection import Conflict
 from graphfeed.graph.backends.neo4j.cypher import locking
 from graphfeed.graph.backends.neo4j.store import NodeStore
-from graphfeed.graph.backends.neo4j.write import Write
+from graphfeed.graph.backends.neo4j.write import BatchWrite
 from graphfeed.graph.model.changes import Changes, Outcome
 
-_TURNS = 10
-"""After a collision, writers take turns until this many batches in a row would not have collided."""
-_STREAK = 4
-"""After this many batches of nothing but new records, it pays to presume that the next is another."""
-_TAKE_TURN = locking("MERGE (n:_Turn {id: 'writers'})")
+_LOCKED_BATCHES = 10
+_WRITER_LOCK = locking("MERGE (n:_Turn {id: 'writers'})")
 
 
 class ContentionPolicy:
-    """Shared by a consumer's writers. Its counts only decide speed, so they need no lock."""
+    """After a conflict, writers still plan side by side, but write one at a time under a lock in the graph.
+
+    That ends once ten batches in a row would not have conflicted. All threads of a consumer share this object. Its
+    counter affects only speed, so it needs no lock of its own.
+    """
 
     def __init__(self) -> None:
-        self._turns = self._new_in_a_row = 0
+        self._locked_batches = 0
 
-    def write(self, store: NodeStore, changes: Changes, again: bool) -> Outcome:
-        """Writers in turn still plan side by side. A batch that is tried `again` excludes all others from the start."""
-        size = len(changes.items)
-        presume_new = not again and self._new_in_a_row >= _STREAK * size and changes.only_upserts()
-        if in_turn := again:
-            self._turns, self._new_in_a_row = _TURNS, 0
+    def write(self, store: NodeStore, changes: Changes, is_retry: bool) -> Outcome:
+        if is_retry:
+            # With all other writers excluded before the read, this attempt cannot conflict again.
+            self._locked_batches = _LOCKED_BATCHES
             store.exclude_other_writers()
-        elif size:
-            store.take_lane()
-        batch = Write(store, changes, presume_new)
-        if not again and (in_turn := self._turns > 0 and bool(batch.plan.deltas)):
-            store.run(_TAKE_TURN)
-            self._turns = _TURNS if batch.catch_up() else self._turns - 1
-        try:
-            batch.carry_out(in_turn)
-        except (ClientError, BadRecord):
-            if presume_new:
-                # It may have refused a twin of the record's node, or a version that was not to be written at all.
-                raise Conflict from None
-            raise
-        self._new_in_a_row = self._new_in_a_row + size if batch.plan.all_new and self._turns <= 0 else 0
+        elif changes.items:
+            store.take_shared_lock()
+        batch = BatchWrite(store, changes)
+        takes_lock = not is_retry and self._locked_batches > 0 and bool(batch.plan.deltas)
+        if takes_lock:
+            store.run(_WRITER_LOCK)
+            self._locked_batches = _LOCKED_BATCHES if batch.catch_up() else self._locked_batches - 1
+        batch.carry_out(is_retry or takes_lock)
         return batch.plan.outcome

@@ -1,21 +1,21 @@
 """The statements that write a batch. Names are quoted here, and values are always parameters."""
 
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import count
 
-from graphfeed.graph.model.provenance import ERASE
-from graphfeed.graph.model.schema import ELEMENTS, PROVENANCE, TEAM, Column, EdgeSchema, NodeType
+from graphfeed.graph.model.schema import PROVENANCE, TEAM, Column, EdgeSchema, NodeType, PropertyWrite
 
 SIGNATURE = "_by"
+"""On a signed edge: the signature of the record that wrote it."""
 RECORD = "_of"
 """On an edge that does not touch its record's node: the record's name."""
 TEAMS = "_teams"
 """On a Team node: whose team it is. Statements take this scope from the parameter $teams."""
 
-SETTLED = "CYPHER replan=skip "
-"""Starts a statement that finds nodes only by id or unique key, so that no growth of the graph gives it a better plan.
+FIXED_PLAN = "CYPHER replan=skip "
+"""The prefix of a statement that finds nodes only by id or unique key, so that its query plan suits any size of graph.
 
-Otherwise Neo4j plans all of a batch's statements again at once, and the batch takes five times as long.
+Without it, Neo4j plans all statements of a batch again as the graph grows, and that batch takes five times as long.
 """
 
 _CONVERSIONS = {
@@ -23,7 +23,7 @@ _CONVERSIONS = {
     "timestamp": f"datetime.fromepoch(({{0}} + {10**17}) / 1000000 - {10**11}, ({{0}} + {10**17}) % 1000000 * 1000)",
     "date": "date('1970-01-01') + duration({{days: {0}}})",
 }
-_PLAIN = {
+_AS_NUMBERS = {
     "": "{0}",
     "timestamp": "{0}.epochSeconds * 1000000 + {0}.microsecond",
     "date": "duration.inDays(date('1970-01-01'), {0}).days",
@@ -36,7 +36,7 @@ def quote(name: str) -> str:
 
 
 def value(column: Column, source: str) -> str:
-    """The expression for a column's value, from its plain form at `source`."""
+    """The expression that turns the number at `source` into a time or date, if the column has such a type."""
     if not column.type:
         return source
     if column.type.endswith("s"):
@@ -44,49 +44,42 @@ def value(column: Column, source: str) -> str:
     return f"CASE WHEN {source} IS NOT NULL THEN {_CONVERSIONS[column.type].format(source)} END"
 
 
-def plain(column: Column, source: str) -> str:
-    """The reverse of `value`."""
-    if column.type.endswith("s"):
-        return f"[t IN {source} | {_PLAIN[column.type[:-1]].format('t')}]"
-    return _PLAIN[column.type].format(source)
-
-
-def plain_key(node_type: NodeType, node: str = "n") -> str:
-    parts = [plain(column, f"{node}.{quote(column.name)}") for column in node_type.key]
+def key_of(node_type: NodeType) -> str:
+    """The expression for the key of the node `n` as a mapping gives it, with times and dates as numbers."""
+    parts = [_AS_NUMBERS[column.type].format(f"n.{quote(column.name)}") for column in node_type.key]
     return parts[0] if len(parts) == 1 else f"[{', '.join(parts)}]"
 
 
 def stored_node_type(node_type: NodeType) -> NodeType:
-    """A kind with the whole key that its constraint has."""
+    """The node type with the whole key that its constraint has. That of a team includes its scope."""
     return NodeType(TEAM.label, (Column(TEAMS), *TEAM.key)) if node_type == TEAM else node_type
 
 
-def key_pairs(node_type: NodeType, source: str, any_project: bool = False) -> list[str]:
+def _key_pairs(node_type: NodeType, source: str, any_project: bool = False) -> list[str]:
     sources = [source] if len(node_type.key) == 1 else [f"{source}[{index}]" for index in range(len(node_type.key))]
     pairs = [f"{quote(column.name)}: {value(column, at)}" for column, at in zip(node_type.key, sources, strict=True)]
     return [f"{TEAMS}: $teams", *pairs] if node_type == TEAM and not any_project else pairs
 
 
 def pattern(node_type: NodeType, source: str, any_project: bool = False) -> str:
-    return f"(n:{quote(node_type.label)} {{{', '.join(key_pairs(node_type, source, any_project))}}})"
+    """The pattern for the node `n` whose key is at `source`."""
+    return f"(n:{quote(node_type.label)} {{{', '.join(_key_pairs(node_type, source, any_project))}}})"
 
 
 def every(node_type: NodeType, node: str = "n") -> str:
-    """The pattern for all of the project's nodes of a kind."""
+    """The pattern for all of the project's nodes of a type."""
     return f"({node}:Team {{{TEAMS}: $teams}})" if node_type == TEAM else f"({node}:{quote(node_type.label)})"
 
 
-def _written(writes: tuple[str, ...], first: int) -> tuple[dict[str, str], dict[str, bool]]:
+def _written(writes: tuple[PropertyWrite, ...], first: int) -> tuple[dict[str, str], dict[str, bool]]:
     """The expression for each property, whose values start at index `first` of a row, and whether each label is set."""
     properties: dict[str, str] = {}
     labels: dict[str, bool] = {}
-    for id in writes:
-        erase = id.startswith(ERASE)
-        element = ELEMENTS[id.removeprefix(ERASE)]
-        for column in element.columns:
-            properties[quote(column.name)] = "null" if erase else value(column, f"r[{first}]")
-            first += not erase
-        labels |= dict.fromkeys(map(quote, element.labels), not erase)
+    indexes = count(first)
+    for write in writes:
+        for column in write.columns:
+            properties[quote(column.name)] = "null" if write.erase else value(column, f"r[{next(indexes)}]")
+        labels |= dict.fromkeys(map(quote, write.labels), not write.erase)
     return properties, labels
 
 
@@ -94,61 +87,58 @@ def _set(properties: dict[str, str]) -> str:
     return "SET " + ", ".join(f"n.{name} = {source}" for name, source in properties.items())
 
 
-def _assignments(properties: dict[str, str], labels: dict[str, bool]) -> Iterator[str]:
-    if properties:
-        yield _set(properties)
-    for label, kept in labels.items():
-        yield f"{'SET' if kept else 'REMOVE'} n:{label}"
-
-
 @lru_cache(1024)
 def find(node_type: NodeType, any_project: bool = False) -> str:
     return (
-        f"{SETTLED}UNWIND range(0, size($keys) - 1) AS i MATCH {pattern(node_type, '$keys[i]', any_project)} "
+        f"{FIXED_PLAN}UNWIND range(0, size($keys) - 1) AS i MATCH {pattern(node_type, '$keys[i]', any_project)} "
         f"RETURN collect(i), collect(id(n)), collect(coalesce(n.{PROVENANCE}, ''))"
     )
 
 
 @lru_cache(1024)
-def create(node_type: NodeType, writes: tuple[str, ...]) -> str:
-    """Rows: key, book, values. Neo4j writes the properties of one SET together, and those of a CREATE one by one."""
+def create(node_type: NodeType, writes: tuple[PropertyWrite, ...]) -> str:
+    """A row has a key, a provenance and values. One SET is quicker than the same properties inside CREATE."""
     properties, labels = _written(writes, 2)
     assignments = _set({PROVENANCE: "r[1]"} | properties)
     more = "".join(f":{label}" for label, kept in labels.items() if kept)
-    node = f"(n:{quote(node_type.label)}{more} {{{', '.join(key_pairs(node_type, 'r[0]'))}}})"
-    return f"{SETTLED}UNWIND $rows AS r CREATE {node} {assignments} RETURN collect(id(n))"
+    node = f"(n:{quote(node_type.label)}{more} {{{', '.join(_key_pairs(node_type, 'r[0]'))}}})"
+    return f"{FIXED_PLAN}UNWIND $rows AS r CREATE {node} {assignments} RETURN collect(id(n))"
 
 
 @lru_cache(1024)
-def merge(node_type: NodeType, writes: tuple[str, ...]) -> str:
-    """Rows: key, book, values. Also returns the row and book of each node that is not as it would have been made."""
+def merge(node_type: NodeType, writes: tuple[PropertyWrite, ...]) -> str:
+    """Rows are as for `create`. Returns the ids, and for each node 0, or its provenance if that is not the row's."""
     properties, _ = _written(writes, 2)
     assignments = _set({PROVENANCE: "r[1]"} | properties)
     return (
-        f"{SETTLED}UNWIND $rows AS r MERGE {pattern(node_type, 'r[0]')} ON CREATE {assignments} "
+        f"{FIXED_PLAN}UNWIND $rows AS r MERGE {pattern(node_type, 'r[0]')} ON CREATE {assignments} "
         f"RETURN collect(id(n)), collect(CASE n.{PROVENANCE} WHEN r[1] THEN 0 ELSE coalesce(n.{PROVENANCE}, '') END)"
     )
 
 
 @lru_cache(1024)
-def update(writes: tuple[str, ...]) -> str:
-    """Rows: id, the book as read, the new book, values. Counts the nodes whose book was still as read."""
+def update(writes: tuple[PropertyWrite, ...]) -> str:
+    """A row has an id, the provenance as it was read, the new provenance, and values.
+
+    Returns how many nodes still had the provenance that was read. If any had not, the caller must roll back.
+    """
     properties, labels = _written(writes, 3)
-    return "\n".join(
-        [
-            SETTLED + "UNWIND $rows AS r MATCH (n) WHERE id(n) = r[0]",
-            f"SET n.{PROVENANCE} = CASE coalesce(n.{PROVENANCE}, '') WHEN r[1] THEN r[2] ELSE 0 END",
-            *_assignments(properties, labels),
-            f"RETURN count(CASE n.{PROVENANCE} WHEN 0 THEN null ELSE 1 END)",
-        ]
-    )
+    lines = [
+        FIXED_PLAN + "UNWIND $rows AS r MATCH (n) WHERE id(n) = r[0]",
+        f"SET n.{PROVENANCE} = CASE coalesce(n.{PROVENANCE}, '') WHEN r[1] THEN r[2] ELSE 0 END",
+    ]
+    if properties:
+        lines.append(_set(properties))
+    for label, kept in labels.items():
+        lines.append(f"{'SET' if kept else 'REMOVE'} n:{label}")
+    return "\n".join([*lines, f"RETURN count(CASE n.{PROVENANCE} WHEN 0 THEN null ELSE 1 END)"])
 
 
 _ENDS = "UNWIND $rows AS r MATCH (a) WHERE id(a) = r[0] MATCH (b) WHERE id(b) = r[1]"
 
 
 def _edge_properties(element: EdgeSchema, at: str) -> dict[str, str]:
-    """`at` is the place of a value, with {} for its index."""
+    """`at` is the expression for one item of an edge's row, with {} in place of the index."""
     if not element.signed:
         return {}
     own = [SIGNATURE, RECORD] if element.names_record else [SIGNATURE]
@@ -159,16 +149,17 @@ def _edge_properties(element: EdgeSchema, at: str) -> dict[str, str]:
 
 
 @lru_cache(1024)
-def link(ids: tuple[str, ...]) -> str:
-    """$edges has columns for each shape: sources and targets as indexes into $ids, then those of `Edges.more`.
+def link(elements: tuple[EdgeSchema, ...]) -> str:
+    """Creates the edges of several schemas. Returns nothing if one of the nodes in $ids is gone.
 
-    An edge with a null end is left out. Returns nothing if a node is gone.
+    $edges has lists for each schema: the sources and the targets as indexes into $ids, and then `Edges.properties`.
+    An edge with a null end is left out.
     """
     lines = [
-        SETTLED + "CALL { UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN collect(n) AS nodes }",
+        FIXED_PLAN + "CALL { UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN collect(n) AS nodes }",
         "WITH nodes WHERE size(nodes) = size($ids)",
     ]
-    for index, element in enumerate(ELEMENTS[id] for id in ids):
+    for index, element in enumerate(elements):
         pairs = ", ".join(f"{name}: {source}" for name, source in _edge_properties(element, "c[{}][i]").items())
         lines += [
             f"CALL {{ WITH nodes WITH nodes, $edges[{index}] AS c UNWIND range(0, size(c[0]) - 1) AS i",
@@ -178,8 +169,8 @@ def link(ids: tuple[str, ...]) -> str:
     return "\n".join([*lines, "RETURN 1"])
 
 
-def relink(element: EdgeSchema) -> str:
-    """Rows: the ids of source and target, and the row of each edge between them, by its signature."""
+def update_edges(element: EdgeSchema) -> str:
+    """A row has the ids of a source and a target, and by signature the row of each edge between them."""
     assignments = ", ".join(f"e.{name} = {source}" for name, source in _edge_properties(element, "row[{}]").items())
     return (
         f"{_ENDS} MATCH (a)-[e:{quote(element.type)}]->(b) "
@@ -188,7 +179,7 @@ def relink(element: EdgeSchema) -> str:
 
 
 def unlink_signed(element: EdgeSchema) -> str:
-    """Rows: the ids of source and target, and how many edges between them go, by signature."""
+    """A row has the ids of a source and a target, and by signature how many edges between them to delete."""
     return (
         f"{_ENDS} CALL {{ WITH r, a, b MATCH (a)-[e:{quote(element.type)}]->(b) "
         f"WITH e, r[2][e.{SIGNATURE}] AS times WHERE times IS NOT NULL "
@@ -197,9 +188,9 @@ def unlink_signed(element: EdgeSchema) -> str:
 
 
 def unlink(element: EdgeSchema) -> str:
-    """Rows: the ids of source and target, and how many unsigned edges go.
+    """A row has the ids of a source and a target, and how many unsigned edges between them to delete.
 
-    Among parallel edges, those without properties go first: any other is likely a user's.
+    Among parallel edges, those without properties are deleted first, because any other is probably a user's.
     """
     return (
         f"{_ENDS} WITH r, [(a)-[e:{quote(element.type)}]->(b) WHERE e.{SIGNATURE} IS NULL | e] AS found "
@@ -213,13 +204,13 @@ def locking(match: str) -> str:
     return f"{match} SET n._lock = true REMOVE n._lock"
 
 
-LOCK = SETTLED + locking("UNWIND $ids AS i MATCH (n) WHERE id(n) = i")
+LOCK = FIXED_PLAN + locking("UNWIND $ids AS i MATCH (n) WHERE id(n) = i")
 
-UNHELD = f"""
+WITHOUT_EDGES = f"""
 UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND n.{PROVENANCE} IS NOT NULL AND COUNT {{ (n)--() }} = 0
 RETURN collect([id(n), n.{PROVENANCE}, keys(n), size(labels(n))])
 """
 
-ANY_MARKER = SETTLED + "MATCH (n:_Record) USING INDEX n:_Record(id) WHERE n.id STARTS WITH $scope RETURN 1 LIMIT 1"
+ANY_MARKER = FIXED_PLAN + "MATCH (n:_Record) USING INDEX n:_Record(id) WHERE n.id STARTS WITH $prefix RETURN 1 LIMIT 1"
 
 DELETE = "UNWIND $ids AS i MATCH (n) WHERE id(n) = i DELETE n"

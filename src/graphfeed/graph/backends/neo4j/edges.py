@@ -1,4 +1,4 @@
-"""A plan's edges, and how they are made, updated and removed."""
+"""Creates, updates and deletes a plan's edges. A batch has many, so they are handled as lists and not one by one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -6,47 +6,54 @@ from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from graphfeed.graph.backends.neo4j import cypher
-from graphfeed.graph.backends.neo4j.connection import Conflict
 from graphfeed.graph.backends.neo4j.store import NodeStore
-from graphfeed.graph.model.nodes import ends_named, record_name, signature
+from graphfeed.graph.model.names import record_name, signature
+from graphfeed.graph.model.protocols import Conflict
 from graphfeed.graph.model.provenance import NodeState
-from graphfeed.graph.model.schema import ELEMENTS, EdgeSchema
-from graphfeed.graph.plan.planner import Plan
+from graphfeed.graph.model.schema import EdgeSchema, Key, NodeType, nodes_named
+from graphfeed.graph.plan.plan import Plan
 
 
 class Edges(NamedTuple):
-    """Edges of one shape, as columns."""
+    """The edges of one schema. Each list has one item for each edge."""
 
     element: EdgeSchema
     sources: list[NodeState]
     targets: list[NodeState]
-    more: list[list[Any]]
-    """If they are signed: the signatures, the records' names if the shape has them, and a column for each value."""
+    properties: list[list[Any]]
+    """For signed edges: the signatures, the records' names if the schema has them, and a list for each column."""
 
-    def by_id(self) -> Iterator[tuple[Any, ...]]:
-        return zip([node.id for node in self.sources], [node.id for node in self.targets], *self.more, strict=True)
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        source_ids, target_ids = [node.id for node in self.sources], [node.id for node in self.targets]
+        return zip(source_ids, target_ids, *self.properties, strict=True)
+
+    def pick(self, indexes: list[int]) -> "Edges":
+        lists = [[items[index] for index in indexes] for items in (self.sources, self.targets, *self.properties)]
+        return Edges(self.element, lists[0], lists[1], lists[2:])
 
 
-def edges_in(plan: Plan, columns: dict[str, list[Any]], values: bool = True) -> list[Edges]:
-    """The edges among one of the plan's sets of columns."""
+def edges_in(plan: Plan, field: str) -> list[Edges]:
+    """The edges that the plan's deltas have in the field "added", "kept" or "removed"."""
     found = []
-    for id, column in sorted(columns.items()):
-        if isinstance(element := ELEMENTS[id], EdgeSchema) and (keys := list(chain.from_iterable(column))):
-            ends = [
-                list(map(plan.nodes.by_node_type[node_type].__getitem__, some))
-                for node_type, some in ends_named(element, keys)
-            ]
-            sizes = list(map(len, column))
-            if element.root:
-                ends.insert(element.root == "target", _spread(plan.roots, sizes))
-            more = []
-            if element.signed:
-                more = [_of_roots(plan, sizes, signature)]
-                if values and element.names_record:
-                    more.append(_of_roots(plan, sizes, record_name))
-                if values:
-                    more += map(list, zip(*chain.from_iterable(map(dict.values, column)), strict=True))
-            found.append(Edges(element, ends[0], ends[1], more))
+    for id, column in sorted(plan.columns[field].items()):
+        element = plan.nodes.schemas[id]
+        if not isinstance(element, EdgeSchema) or not any(column):
+            continue
+        counts = list(map(len, column))
+        ends = []
+        for node_type, keys in nodes_named(element, list(chain.from_iterable(column))):
+            ends.append(list(map(plan.nodes.by_type[node_type].__getitem__, keys)))
+        if element.root:
+            ends.insert(0 if element.root == "source" else 1, _repeated(plan.roots, counts))
+        properties = []
+        if element.signed:
+            properties.append(_for_each_edge(signature, plan.roots, counts))
+        if element.signed and field != "removed":
+            if element.names_record:
+                properties.append(_for_each_edge(record_name, plan.roots, counts))
+            rows = chain.from_iterable(map(dict.values, column))
+            properties += map(list, zip(*rows, strict=True))
+        found.append(Edges(element, ends[0], ends[1], properties))
     return found
 
 
@@ -54,36 +61,37 @@ def ends_of(edges: list[Edges]) -> dict[NodeState, None]:
     return dict.fromkeys(chain.from_iterable(end for each in edges for end in (each.sources, each.targets)))
 
 
-def link(store: NodeStore, edges: list[Edges], ends: Collection[NodeState]) -> list[Edges]:
-    """Make the edges whose ends both exist, and return the others. Each of their `ends` is looked up only once."""
+def create(store: NodeStore, edges: list[Edges], ends: Collection[NodeState]) -> list[Edges]:
+    """Create the edges whose ends both exist, and return the others. Neo4j looks up each of the `ends` only once."""
     nodes = [node for node in ends if node.id is not None]
-    place, later, sent = dict(zip(nodes, count())).get, [], []
+    index_of = dict(zip(nodes, count())).get
+    lists, waiting, ready = [], [], 0
     for each in edges:
-        sources, targets = list(map(place, each.sources)), list(map(place, each.targets))
-        sent.append([sources, targets, *each.more])
-        pairs = enumerate(zip(sources, targets, strict=True)) if len(nodes) < len(ends) else ()
-        missed = [index for index, pair in pairs if None in pair]
-        rest = [[column[index] for index in missed] for column in (each.sources, each.targets, *each.more)]
-        later.append(Edges(each.element, rest[0], rest[1], rest[2:]))
-    if any(len(left.sources) < len(each.sources) for left, each in zip(later, edges, strict=True)):
-        statement = cypher.link(tuple(each.element.id for each in edges))
-        if store.run(statement, ids=[node.id for node in nodes], edges=sent) is None:
-            raise Conflict
-    return later
+        sources, targets = list(map(index_of, each.sources)), list(map(index_of, each.targets))
+        lists.append([sources, targets, *each.properties])
+        missed = []
+        if len(nodes) < len(ends):
+            missed = [index for index, pair in enumerate(zip(sources, targets, strict=True)) if None in pair]
+        waiting.append(each.pick(missed))
+        ready += len(sources) - len(missed)
+    statement = cypher.link(tuple(each.element for each in edges))
+    if ready and store.run(statement, ids=[node.id for node in nodes], edges=lists) is None:
+        raise Conflict
+    return waiting
 
 
-def relink(store: NodeStore, edges: Edges) -> None:
-    store.run(cypher.relink(edges.element), rows=_by_ends((row, list(row)) for row in edges.by_id()))
+def update(store: NodeStore, edges: Edges) -> None:
+    store.run(cypher.update_edges(edges.element), rows=_by_ends((row, list(row)) for row in edges.rows()))
 
 
-def unlink(store: NodeStore, edges: Edges) -> int:
-    """Returns how many edges go."""
-    going = Counter(row for row in edges.by_id() if row[0] is not None and row[1] is not None)
-    if going and edges.element.signed:
-        store.run(cypher.unlink_signed(edges.element), rows=_by_ends(going.items()))
-    elif going:
-        store.run(cypher.unlink(edges.element), rows=[[*row, times] for row, times in going.items()])
-    return going.total()
+def delete(store: NodeStore, edges: Edges) -> int:
+    """Returns how many edges were to be deleted."""
+    counts = Counter(row for row in edges.rows() if row[0] is not None and row[1] is not None)
+    if counts and edges.element.signed:
+        store.run(cypher.unlink_signed(edges.element), rows=_by_ends(counts.items()))
+    elif counts:
+        store.run(cypher.unlink(edges.element), rows=[[*row, times] for row, times in counts.items()])
+    return counts.total()
 
 
 def _by_ends(edges: Iterable[tuple[tuple[Any, ...], Any]]) -> list[list[Any]]:
@@ -94,10 +102,11 @@ def _by_ends(edges: Iterable[tuple[tuple[Any, ...], Any]]) -> list[list[Any]]:
     return [[*ends, by_signature] for ends, by_signature in pairs.items()]
 
 
-def _of_roots(plan: Plan, sizes: list[int], describe: Callable[[NodeState], str]) -> list[Any]:
-    """For each edge, a text that stands for its record. `sizes` has each record's number of edges."""
-    return _spread([size and describe(root) for root, size in zip(plan.roots, sizes, strict=True)], sizes)
+def _for_each_edge(identify: Callable[[NodeType, Key], str], roots: list[NodeState], counts: list[int]) -> list[Any]:
+    """A text that identifies each edge's record. `counts` has the number of edges of each of the `roots`."""
+    texts = [identify(root.node_type, root.key) if edges else "" for root, edges in zip(roots, counts, strict=True)]
+    return _repeated(texts, counts)
 
 
-def _spread(values: list[Any], sizes: list[int]) -> list[Any]:
-    return list(chain.from_iterable(map(repeat, values, sizes)))
+def _repeated(values: list[Any], counts: list[int]) -> list[Any]:
+    return list(chain.from_iterable(map(repeat, values, counts)))

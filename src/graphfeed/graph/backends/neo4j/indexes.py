@@ -1,11 +1,13 @@
-"""The constraints and indexes that a mapping needs, online before the first write."""
+"""Creates the constraints and indexes that a mapping needs, before its first write."""
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 
 from graphfeed.errors import BadRecord, GraphfeedError, ServerError
 from graphfeed.graph.backends.neo4j.connection import Connection
 from graphfeed.graph.backends.neo4j.cypher import quote, stored_node_type
+from graphfeed.graph.backends.neo4j.errors import SchemaError
 from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.schema import TEAM, Column, NodeType
 from graphfeed.util.hashing import fingerprint
@@ -13,26 +15,20 @@ from graphfeed.util.hashing import fingerprint
 log = logging.getLogger(__name__)
 
 
-def text_index(project: str, label: str) -> str:
-    return f"graphfeed_{project}_{label}_text"
-
-
 def _constraint(node_type: NodeType) -> str:
-    return f"graphfeed_key_{fingerprint(node_type.label, [column.name for column in node_type.key])}"
+    return f"graphfeed_key_{fingerprint(node_type.label, node_type.key_names)}"
 
 
-class Keys:
-    """The uniqueness constraints, as read when this is made. They are what makes a race to create a node fail."""
+class KeyConstraints:
+    """The graph's uniqueness constraints. When two writers create the same node, these make one of them fail."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._read()
 
     def constrained(self, node_types: Iterable[NodeType]) -> set[NodeType]:
-        unique = {(node_type.label, _names(node_type)) for node_type in self._found.values()}
-        return {
-            node_type for node_type in node_types if (node_type.label, _names(stored_node_type(node_type))) in unique
-        }
+        unique = {(each.label, _names(each)) for each in self._found.values()}
+        return {each for each in node_types if (each.label, _names(stored_node_type(each))) in unique}
 
     def ensure(self, node_types: Iterable[NodeType]) -> None:
         wanted = set(node_types)
@@ -47,8 +43,8 @@ class Keys:
         self._connection.ask(f"DROP CONSTRAINT {quote(_constraint(node_type))} IF EXISTS")
         self._found.pop(_constraint(node_type), None)
 
-    def drop_idle_narrower(self, node_types: Iterable[NodeType]) -> None:
-        """Emptying a graph leaves its constraints, and one of ours on part of today's key would refuse good nodes."""
+    def drop_unused_narrower(self, node_types: Iterable[NodeType]) -> None:
+        """An emptied graph keeps its constraints, and one on a part of the current key would refuse good nodes."""
         for node_type in node_types:
             for other in list(self._found.values()):
                 narrower = other.label == node_type.label and _names(other) < _names(node_type)
@@ -60,9 +56,9 @@ class Keys:
         own = {_constraint(stored_node_type(node_type)): node_type.label for node_type in node_types}
         for name, other in self._found.items():
             if name.startswith("graphfeed_key_") and name not in own and other.label in own.values():
-                cure = f"rename the label, or if nothing uses that key any more, DROP CONSTRAINT {quote(name)}"
-                key = [column.name for column in other.key]
-                log.warning("another mapping has keyed %s by %s, which must be unique too; %s", other.label, key, cure)
+                hint = f"rename the label, or if nothing uses that key any more, DROP CONSTRAINT {quote(name)}"
+                key = other.key_names
+                log.warning("another mapping has keyed %s by %s, which must be unique too; %s", other.label, key, hint)
 
     def _read(self) -> None:
         self._found = {
@@ -72,7 +68,7 @@ class Keys:
         }
 
     def _create(self, node_type: NodeType) -> None:
-        names = ", ".join(f"n.{quote(column.name)}" for column in node_type.key)
+        names = _properties(node_type.key_names)
         statement = f"CREATE CONSTRAINT {quote(_constraint(node_type))} IF NOT EXISTS FOR (n:{quote(node_type.label)})"
         try:
             self._connection.ask(f"{statement} REQUIRE ({names}) IS UNIQUE")
@@ -80,53 +76,54 @@ class Keys:
             self._read()
             if self.constrained([node_type]):
                 return
-            key = f"{node_type.label}({', '.join(column.name for column in node_type.key)})"
-            if "IndexAlreadyExists" in str(error):
-                raise GraphfeedError(
-                    f"a plain index on {key} is in the way of its unique key; drop that index"
-                ) from None
-            if isinstance(error, BadRecord) or "ConstraintCreationFailed" in str(error):
-                if _has_twins(self._connection, node_type):
+            key = f"{node_type.label}({', '.join(node_type.key_names)})"
+            title = error.title if isinstance(error, SchemaError) else None
+            if title == "IndexAlreadyExists":
+                message = f"a plain index on {key} is in the way of its unique key; drop that index"
+                raise GraphfeedError(message) from None
+            if title == "ConstraintCreationFailed" or isinstance(error, BadRecord):
+                if _has_duplicates(self._connection, node_type):
                     raise GraphfeedError(f"the graph has two {key} with one key; merge or delete them") from None
                 raise ServerError(f"Neo4j has not made the unique key {key} yet") from None
             raise
 
 
 def ensure_search(connection: Connection, layout: Layout) -> None:
-    """The full-text and vector indexes. One of ours that no longer matches the mapping is made again."""
+    """Create the full-text and vector indexes. One of ours that no longer matches the mapping is created again."""
     if not (layout.text or layout.vectors):
         return
     rows = connection.ask("SHOW INDEXES YIELD name, type, labelsOrTypes, properties, options RETURN *")
     found = {row["name"]: row for row in rows}
     for label, properties in layout.text.items():
-        name = text_index(layout.project, label)
-        listed = ", ".join(f"n.{quote(each)}" for each in properties)
+        name = f"graphfeed_{layout.project}_{label}_text"
         if name not in found or found[name]["properties"] != properties:
-            _replace(connection, name, name in found, "FULLTEXT", f"(n:{quote(label)}) ON EACH [{listed}]")
+            target = f"(n:{quote(label)}) ON EACH [{_properties(properties)}]"
+            _replace(connection, name, name in found, "FULLTEXT", target)
     for (label, vector), dimensions in layout.vectors.items():
         name = f"graphfeed_{label}_{vector}_vector"
         options = f"{{indexConfig: {{`vector.dimensions`: {dimensions:d}, `vector.similarity_function`: 'cosine'}}}}"
         if name not in found or found[name]["options"]["indexConfig"]["vector.dimensions"] != dimensions:
-            _replace(
-                connection, name, name in found, "VECTOR", f"(n:{quote(label)}) ON n.{quote(vector)} OPTIONS {options}"
-            )
+            target = f"(n:{quote(label)}) ON n.{quote(vector)} OPTIONS {options}"
+            _replace(connection, name, name in found, "VECTOR", target)
 
 
-def _replace(connection: Connection, name: str, exists: bool, node_type: str, target: str) -> None:
+def _replace(connection: Connection, name: str, exists: bool, index_type: str, target: str) -> None:
     if exists:
         connection.ask(f"DROP INDEX {quote(name)} IF EXISTS")
-    try:
-        connection.ask(f"CREATE {node_type} INDEX {quote(name)} IF NOT EXISTS FOR {target}")
-    except GraphfeedError as error:
-        if "AlreadyExists" not in str(error):
-            raise
+    # Another worker may be creating the same index.
+    with suppress(SchemaError):
+        connection.ask(f"CREATE {index_type} INDEX {quote(name)} IF NOT EXISTS FOR {target}")
+
+
+def _properties(names: list[str]) -> str:
+    return ", ".join(f"n.{quote(name)}" for name in names)
 
 
 def _names(node_type: NodeType) -> frozenset[str]:
-    return frozenset(column.name for column in node_type.key)
+    return frozenset(node_type.key_names)
 
 
-def _has_twins(connection: Connection, node_type: NodeType) -> bool:
-    key = ", ".join(f"n.{quote(column.name)}" for column in node_type.key)
+def _has_duplicates(connection: Connection, node_type: NodeType) -> bool:
+    key = _properties(node_type.key_names)
     statement = f"MATCH (n:{quote(node_type.label)}) WITH [{key}] AS key, count(*) AS nodes"
     return bool(connection.ask(f"{statement} WHERE nodes > 1 AND all(k IN key WHERE k IS NOT NULL) RETURN 1 LIMIT 1"))

@@ -1,24 +1,24 @@
-"""How long a transaction may take."""
+"""Decides how long a transaction may take."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graphfeed.graph.backends.neo4j.connection import TimedOut
+from graphfeed.graph.backends.neo4j.errors import TimedOut
 
 _USUAL_SECONDS = 15.0
-"""A frozen writer's locks are released after this long."""
+"""Neo4j ends a transaction after this long, which releases the locks of a writer that has frozen."""
 
 
 class Timeout:
-    """Doubles when a transaction runs out of it, and stays so while the server is slow. Shared by all writers."""
+    """The timeout doubles when a transaction exceeds it, and stays raised while the server is slow."""
 
     def __init__(self) -> None:
         self._seconds, self._slow_at = _USUAL_SECONDS, 0.0
 
     @contextmanager
     def allowing(self) -> Iterator[float]:
-        """The seconds for the transaction that runs in the block."""
+        """Gives the timeout in seconds for the transaction that runs in the block."""
         began, given = time.monotonic(), self._seconds
         try:
             yield given

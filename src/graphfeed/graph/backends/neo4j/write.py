@@ -3,100 +3,105 @@
 from collections import defaultdict
 
 from graphfeed.graph.backends.neo4j import edges
-from graphfeed.graph.backends.neo4j.connection import Conflict
 from graphfeed.graph.backends.neo4j.store import NodeStore
 from graphfeed.graph.model.changes import Changes
-from graphfeed.graph.model.nodes import marker_key
+from graphfeed.graph.model.names import prefixed_key
+from graphfeed.graph.model.protocols import Conflict
 from graphfeed.graph.model.provenance import BLANK, NodeState
 from graphfeed.graph.model.schema import MARKER, NodeType
-from graphfeed.graph.plan.planner import Plan
+from graphfeed.graph.plan.planner import plan_batch
 
 
-class Write:
-    """Reads without locks, then writes so that any change in between raises Conflict or breaks a key's constraint."""
+class BatchWrite:
+    """It reads without locks. Any change between that read and the write raises Conflict or breaks a constraint.
 
-    def __init__(self, store: NodeStore, changes: Changes, presume_new: bool = False) -> None:
-        """The transaction must hold a lane, so that no shared property is retracted while this relies on it."""
+    The transaction must hold the shared lock, so that no shared property is retracted while the plan relies on it.
+    """
+
+    def __init__(self, store: NodeStore, changes: Changes) -> None:
         self._store = store
-        self.plan = plan = Plan(changes, self._store, presume_new)
+        self.plan = plan = plan_batch(changes, store)
         self._counts = plan.outcome.by_type
-        self._added = edges.edges_in(plan, plan.added)
+        self._added = edges.edges_in(plan, "added")
         self._ends = edges.ends_of(self._added)
-        self._held = [
-            node
-            for nodes in plan.nodes.by_node_type.values()
-            for node in nodes.values()
-            if node.dirty and (node.is_held() or node in plan.orphan_candidates)
-        ]
-        """The nodes that records hold, or have just let go of."""
+        dirty = [node for node in plan.nodes if node.dirty]
+        self._owned = [node for node in dirty if node.provenance.is_owned() or node in plan.orphan_candidates]
+        """The records' own nodes, markers and children, and the nodes that have just ceased to be such."""
 
-    def catch_up(self) -> bool:
-        """Take in the key-only nodes that other writers have made since the plan's read. Returns whether any have."""
-        found = False
-        by_node_type: defaultdict[NodeType, list[NodeState]] = defaultdict(list)
-        for node in self._held:
-            if node.id is None:
-                by_node_type[node.node_type].append(node)
-        for node_type, absent in by_node_type.items():
-            for index, id, stored in self._store.find(node_type, [node.key for node in absent]):
-                if stored != BLANK:
-                    raise Conflict
-                absent[index].id, absent[index].stored, found = id, stored, True
-        return found
-
-    def carry_out(self, in_turn: bool = False) -> None:
-        """Nodes that other writers may want too come last, to be locked for the shortest time, unless `in_turn`."""
+    def carry_out(self, has_writer_lock: bool = False) -> None:
+        """Shared nodes are written last, since other writers may wait for their locks."""
         plan, store = self.plan, self._store
-        store.update([node for node in self._held if node.id is not None])
-        store.create([node for node in self._held if node.id is None])
+        store.update([node for node in self._owned if node.id is not None])
+        store.create([node for node in self._owned if node.id is None])
         self._check_markers()
-        orphan_candidates = plan.orphan_candidates | self._unlink()
-        later = self._added if in_turn else edges.link(store, self._added, self._ends)
-        ends = self._ends if in_turn else edges.ends_of(later)
-        self._merge_shared(ends)
+        unlinked = self.delete_stale_edges()
+
+        waiting, ends = self._added, self._ends
+        if not has_writer_lock:
+            waiting = edges.create(store, waiting, ends)
+            ends = edges.ends_of(waiting)
+        self._merge_shared_nodes(ends)
         store.update([node for node in plan.shared.settings if node.dirty and node.id is not None])
-        edges.link(store, later, ends)
+        edges.create(store, waiting, ends)
         for each in self._added:
             self._counts[each.element.type, "created"] += len(each.sources)
-        for each in edges.edges_in(plan, plan.kept):
-            edges.relink(store, each)
-        if orphan_candidates:
-            # A node that gains an edge is no orphan.
-            roots = set(plan.roots)
-            deleted = store.release(plan.nodes, [node for node in orphan_candidates if node not in self._ends])
-            self._counts.update(
-                (node.node_type.label, "deleted")
-                for node in deleted
-                if node.node_type is not MARKER and node not in roots
-            )
+        for each in edges.edges_in(plan, "kept"):
+            edges.update(store, each)
+
+        self._delete_orphans([node for node in plan.orphan_candidates | unlinked if node not in self._ends])
+
+    def catch_up(self) -> bool:
+        """Take over the key-only nodes that other writers have created since the read. Returns whether any have."""
+        found = False
+        absent: defaultdict[NodeType, list[NodeState]] = defaultdict(list)
+        for node in self._owned:
+            if node.id is None:
+                absent[node.node_type].append(node)
+        for node_type, nodes in absent.items():
+            for index, id, stored in self._store.find(node_type, [node.key for node in nodes]):
+                if stored != BLANK:
+                    raise Conflict
+                nodes[index].id, nodes[index].stored, found = id, stored, True
+        return found
+
+    def delete_stale_edges(self) -> dict[NodeState, None]:
+        """Returns the nodes that have lost an edge, except for the records' own."""
+        unlinked: dict[NodeState, None] = {}
+        for each in edges.edges_in(self.plan, "removed"):
+            self._counts[each.element.type, "deleted"] += edges.delete(self._store, each)
+            if each.element.root != "source":
+                unlinked |= dict.fromkeys(each.sources)
+            if each.element.root != "target":
+                unlinked |= dict.fromkeys(each.targets)
+        return unlinked
 
     def _check_markers(self) -> None:
-        """Now that the records' nodes are locked, no marker of theirs can change any more."""
-        markers = self.plan.nodes.by_node_type[MARKER]
-        for scope, keys in self.plan.unplaced if self._held else ():
-            if keys and self._store.may_have_markers(scope):
-                names = [marker_key(scope, key) for key in keys]
+        """Now that the records' nodes are locked, their markers cannot change. They must still be as they were read."""
+        if not self._owned:
+            return
+        markers = self.plan.nodes.by_type[MARKER]
+        for type_id, keys in self.plan.marker_reads.items():
+            if self._store.may_have_markers(type_id):
+                names = [prefixed_key(type_id, key) for key in keys]
                 for index, _, stored in self._store.find(MARKER, names):
                     if names[index] not in markers or stored != markers[names[index]].stored:
                         raise Conflict
 
-    def _unlink(self) -> dict[NodeState, None]:
-        """Returns the nodes that have lost an edge, but for the records' own."""
-        orphan_candidates: dict[NodeState, None] = {}
-        for each in edges.edges_in(self.plan, self.plan.removed, values=False):
-            self._counts[each.element.type, "deleted"] += edges.unlink(self._store, each)
-            for side, ends in ("source", each.sources), ("target", each.targets):
-                if side != each.element.root:
-                    orphan_candidates |= dict.fromkeys(ends)
-        return orphan_candidates
-
-    def _merge_shared(self, ends: dict[NodeState, None]) -> None:
-        plan = self.plan
+    def _merge_shared_nodes(self, ends: dict[NodeState, None]) -> None:
+        shared = self.plan.shared
         missing = [node for node in ends if node.id is None]
-        missing += [node for node in plan.shared.settings if node.dirty and node.id is None and node not in ends]
-        others = self._store.merge(missing)
-        for node in others:
-            if node in plan.shared.settings:
-                plan.shared.assign(node, plan.shared.settings[node])
+        missing += [node for node in shared.settings if node.dirty and node.id is None and node not in ends]
         self._counts.update([(node.node_type.label, "created") for node in missing])
-        self._counts.subtract([(node.node_type.label, "created") for node in others])
+        for node in self._store.merge(missing):
+            # Another writer has created the node first, so this batch's values are compared with that writer's.
+            self._counts[node.node_type.label, "created"] -= 1
+            if node in shared.settings:
+                shared.assign(node, shared.settings[node])
+
+    def _delete_orphans(self, candidates: list[NodeState]) -> None:
+        if deleted := self._store.delete_orphans(candidates):
+            # The plan has counted the records' own nodes.
+            roots = set(self.plan.roots)
+            for node in deleted:
+                if node.node_type != MARKER and node not in roots:
+                    self._counts[node.node_type.label, "deleted"] += 1

@@ -1,0 +1,150 @@
+"""Checks the mappings of one graph against each other. Each check raises a ProjectError that names the line."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from graphfeed.config.base import Location, unknown
+from graphfeed.config.consumer import Edge, Mapping
+from graphfeed.config.definition import Definition
+from graphfeed.config.project import Project
+from graphfeed.errors import ProjectError
+from graphfeed.graph.mapping.labels import ACCESS_KEYS, key_mismatch
+from graphfeed.graph.mapping.yaml_mapping import YamlMapper
+from graphfeed.graph.model.changes import Mapper
+from graphfeed.graph.model.schema import GRANT, EdgeSchema, PropertySchema, RecordType, of_class
+
+
+def edges_in(edges: list[Edge], at: Location = ()) -> Iterator[tuple[Location, Edge]]:
+    """The edges of a mapping with their locations, including those of its children."""
+    for number, edge in enumerate(edges):
+        yield (*at, "edges", number), edge
+        yield from edges_in(edge.edges, (*at, "edges", number))
+
+
+@dataclass(eq=False)
+class CompiledMapping:
+    consumer: str
+    producer: str
+    mapping: Mapping
+    definition: Definition
+    """The consumer's file."""
+    yaml: YamlMapper
+    mapper: Mapper
+    """The same as `yaml`, unless the mapping has a Python function on top of that."""
+    code: str = ""
+    """The fingerprint of that function."""
+
+    @property
+    def record_type(self) -> RecordType:
+        return self.yaml.record_type
+
+    def place(self, *at: str | int) -> str:
+        return self.definition.place("map", self.producer, *at)
+
+    def indexed(self) -> Iterator[tuple[Location, str, list[str]]]:
+        """Each key that names properties to index: its location, the label and the properties."""
+        mapping = self.mapping
+        if mapping.node:
+            yield ("search",), mapping.node, mapping.search
+            if mapping.embedding:
+                yield ("embedding",), mapping.node, [mapping.embedding.property]
+            if mapping.timestamp:
+                yield ("timestamp",), mapping.node, [mapping.timestamp]
+        for at, edge in edges_in(mapping.edges):
+            yield (*at, "search"), edge.label, edge.search
+        for label, names in mapping.search_labels.items():
+            yield ("search_labels",), label, names
+
+    def child_labels(self) -> set[str]:
+        return {edge.label for _, edge in edges_in(self.mapping.edges) if edge.owned}
+
+    def edge_patterns(self) -> set[tuple[str, str, str, str]]:
+        edges = of_class(EdgeSchema, self.yaml.elements)
+        return {(edge.type, edge.source.label, edge.target.label, edge.root) for edge in edges if edge.type != GRANT}
+
+
+def check_keys(mappings: list[CompiledMapping]) -> None:
+    first_use: dict[str, tuple[dict[str, str], CompiledMapping | None, Location]] = {
+        label: (types, None, ()) for label, types in ACCESS_KEYS.items()
+    }
+    for each in mappings:
+        for at, label, types in each.yaml.key_types:
+            known, other, other_at = first_use.setdefault(label, (types, each, at))
+            if known != types:
+                mismatch = key_mismatch(label, types, known, f"at {other.place(*other_at)}" if other else "for access")
+                raise ProjectError(f"{each.place(*at)}: {mismatch}, so rename the key or change the field's type")
+
+
+def check_children(mappings: list[CompiledMapping]) -> None:
+    restricted = {each.mapping.node for each in mappings if each.mapping.access}
+    producers = {each.mapping.node: each.producer for each in mappings}
+    for each in mappings:
+        for at, edge in edges_in(each.mapping.edges):
+            if edge.owned and edge.label in producers:
+                cause = f"{edge.label} nodes belong to the records of {producers[edge.label]}"
+                raise ProjectError(f"{each.place(*at)}: {cause}; drop `owned`")
+            if edge.owned and each.mapping.node in restricted and not each.mapping.access:
+                cause = f"children of {each.mapping.node} would lack its readers"
+                raise ProjectError(f"{each.place(*at)}: {cause}; own them where `access` is")
+
+
+def check_indexed_properties(mappings: list[CompiledMapping]) -> None:
+    """What a Python mapping writes is not known before it runs, so then any name is accepted."""
+    if any(each.mapping.python for each in mappings):
+        return
+    known: dict[str, set[str]] = {}
+    for each in mappings:
+        for _, label, key in each.yaml.key_types:
+            known.setdefault(label, set()).update(key)
+        for element in of_class(PropertySchema, each.yaml.elements):
+            known[element.node_type.label].update(element.names)
+    for each in mappings:
+        for at, label, names in each.indexed():
+            if missing := set(names) - known.get(label, set()):
+                message = unknown(f"{label} property", min(missing), sorted(known.get(label, ())))
+                raise ProjectError(f"{each.place(*at)}: {message}")
+
+
+def find_peers(project: Project, mappings: list[CompiledMapping]) -> dict[str, dict[str, int]]:
+    """Producers that write the same things on one label count as one source, if their versions can be compared.
+
+    Returns the peers of each record type with their ranks. An API has a higher rank than a file.
+    """
+    sources = {each: [each] for each in mappings}
+    for first, second in itertools.combinations(mappings, 2):
+        if first.record_type.node_type == second.record_type.node_type and (overlap := _overlap(first, second)):
+            _check_one_source(project, first, second, overlap)
+            joined = list(dict.fromkeys(sources[first] + sources[second]))
+            sources |= dict.fromkeys(joined, joined)
+    ranks = {each: int("file" not in project.producers[each.producer].data) for each in mappings}
+    return {each.record_type.id: {peer.record_type.id: ranks[peer] for peer in sources[each]} for each in mappings}
+
+
+def _overlap(first: CompiledMapping, second: CompiledMapping) -> str | None:
+    """Names something that both mappings write for a record of the same key."""
+    if first.producer == second.producer:
+        return "the same records"
+    if first.mapping.access and second.mapping.access:
+        return "`access`"
+    if names := (first.mapping.set.keys() & second.mapping.set.keys()) - set(first.record_type.node_type.key_names):
+        return f'the property "{min(names)}"'
+    if labels := first.child_labels() & second.child_labels():
+        return f"{min(labels)} children"
+    if edges := first.edge_patterns() & second.edge_patterns():
+        return f"{min(edges)[0]} edges"
+    return None
+
+
+def _check_one_source(project: Project, first: CompiledMapping, second: CompiledMapping, overlap: str) -> None:
+    label = first.record_type.node_type.label.strip("-")
+    contracts = [project.contract(each.producer) for each in (first, second)]
+    types = {contract.fields[contract.version].type if contract.version else None for contract in contracts}
+    if first.producer == second.producer:
+        message = f"{second.producer} is mapped to {label} twice; keep one of the two"
+    elif None in types or len(types) > 1:
+        hint = "give both producers a `version` of one type, or let each write its own"
+        message = f"{first.producer} and {second.producer} both write {overlap} on {label}; {hint}"
+    else:
+        return
+    raise ProjectError(f"{second.place()}: {message} (see {first.place()})")
