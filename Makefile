@@ -1,4 +1,4 @@
-# Each target sets up all that it needs, given Python 3.11 or later.
+# Each target sets up all that it needs, given Python 3.15 or later.
 PYTHON ?= python3
 BIN := .venv/bin
 
@@ -26,7 +26,7 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 constraints: .venv/installed
-	$(BIN)/uv pip compile -q --universal --python-version 3.11 --all-extras --group dev --no-header --no-annotate \
+	$(BIN)/uv pip compile -q --upgrade --universal --python-version 3.15 --all-extras --group dev --no-header --no-annotate \
 		pyproject.toml -o constraints.txt
 
 .venv/installed: pyproject.toml constraints.txt
