@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
+from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType, NoneType
 from typing import Any
 
 from graphfeed.util.hashing import fingerprint
@@ -38,6 +38,8 @@ class _Walk:
 
     def visit(self, value: Any, constant: bool) -> Iterator[Any]:
         """Yield what to hash for `value`. A list, set or dict may be a cache, so it counts only if `constant`."""
+        if isinstance(value, LazyImportType):
+            value = value.resolve()
         if isinstance(value, _IMMUTABLE) or (constant and isinstance(value, list | set | dict)):
             yield from self._data(value)
         elif isinstance(value, partial):
@@ -69,7 +71,7 @@ class _Walk:
             yield from self._data([value.__defaults__, value.__kwdefaults__])
         elif isinstance(value, type | ModuleType):
             yield _source(value)
-            members = [each for each in vars(value).values() if isinstance(each, FunctionType)]
+            members = [each for each in vars(value).values() if _is_written_function(each, value)]
             yield from self._data([*getattr(value, "__bases__", ()), *members])
         else:
             yield from self.visit(type(value), False)
@@ -92,6 +94,15 @@ def _module(value: Any) -> str:
     return value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", ""))
 
 
+def _is_written_function(member: Any, owner: type | ModuleType) -> bool:
+    """False for the functions that Python adds to a class, such as a dataclass's, which differ between its versions."""
+    if not isinstance(member, FunctionType) or member.__name__ == "__annotate__":
+        return False
+    if isinstance(owner, ModuleType) or _source(owner) is None:
+        return True
+    return member.__code__.co_filename != "<string>" and member.__globals__["__name__"] not in sys.stdlib_module_names
+
+
 def _names(code: CodeType) -> list[str]:
     inner = [name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each)]
     return sorted({*code.co_names, *inner} - {"__file__", "__name__"})
@@ -102,7 +113,7 @@ def _source(code: Any) -> Any:
     """The normalized source, which is the same in every Python version. Code typed at a prompt has only bytecode."""
     try:
         return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code))))
-    except (OSError, TypeError, SyntaxError):
+    except OSError, TypeError, SyntaxError:
         if not isinstance(code, CodeType):
             return None
         constants = [_source(each) if isinstance(each, CodeType) else _stable_repr(each) for each in code.co_consts]
