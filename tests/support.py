@@ -11,7 +11,7 @@ from textwrap import dedent
 
 from graphfeed.config.project import Project
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.ops.dead_letters import open_letters
+from graphfeed.ops.dead_letters import open_dead_letters
 
 ROOT = Path(__file__).parent.parent
 
@@ -133,7 +133,7 @@ class Site:
 
     def letters(self):
         project = self.project
-        return list(open_letters(Cluster(project), project.producers, project.consumers).values())
+        return list(open_dead_letters(Cluster(project), project.producers, project.consumers).values())
 
     def command(self, *arguments, status=0, **variables):
         """Run `graphfeed` to its end, and check its exit status."""

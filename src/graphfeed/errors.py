@@ -74,7 +74,7 @@ class Crash(GraphfeedError):
     """An unexpected exception, or the death of a job's process."""
 
     @classmethod
-    def of(cls, error: BaseException) -> "Crash":
+    def of(cls, error: BaseException) -> Crash:
         """The exception's message may contain a record's values, so only its type and its traceback are kept."""
         if isinstance(error, OSError) and error.strerror:
             return cls(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)

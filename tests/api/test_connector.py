@@ -10,7 +10,7 @@ import pytest
 
 from graphfeed import Connector, Fenced, FormatConnectorProtocol, Project, ProjectError, SourceError, StateError
 from graphfeed.kafka.cluster import Cluster
-from graphfeed.ops.dead_letters import open_letters
+from graphfeed.ops.dead_letters import open_dead_letters
 from graphfeed.testing import check_connector
 from tests.support import article
 
@@ -88,7 +88,7 @@ def test_a_mapping_error_is_one_dead_letter_that_revokes_grants_and_records_are_
         with pytest.raises(StateError):
             connector.transform()
 
-    (letter,) = open_letters(Cluster(project), project.producers, project.consumers).values()
+    (letter,) = open_dead_letters(Cluster(project), project.producers, project.consumers).values()
     assert (letter.key, letter.place) == ("1", "read_notes #1")
     assert "ZeroDivisionError at test_connector.py" in letter.reason
     assert site.column("MATCH (n:Note|Word) RETURN toString(n.id)") == ["1", "1 a", "2", "2 b"]

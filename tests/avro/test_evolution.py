@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import pytest
 
-from graphfeed.cli.project import schema
+from graphfeed.cli.schema import run as schema
 from graphfeed.errors import ProjectError
 from graphfeed.ops import check
 from tests.sources.http.mock_http import items, table

@@ -25,6 +25,6 @@ def test_an_unreadable_message_is_a_reject(offline, key, envelope):
     bad = Message(topic=project.topic("articles"), key=key, headers=[(HEADER, envelope)])
     good = Message(topic=project.topic("articles"), key=GOOD_KEY, headers=[(HEADER, DELETE)])
 
-    batch = decoder.translate([[bad, good]])
+    batch = decoder.decode([[bad, good]])
     assert [(message.key(), change) for message, change, _ in batch.rejects] == [(key, None)]
     assert [change.key for change in batch.changes] == [("a", 1)]

@@ -41,7 +41,7 @@ def test_a_redrive_sends_what_the_definition_now_accepts_and_skips_the_supersede
     site.load([article(2, 2, year="2025-01-01")])
     site.news(dated.replace("year: date", "year: {type: date, format: '%d/%m/%Y'}"))
 
-    assert "1 settled, 1 still rejected" in site.command("dlq", "redrive", status=3).stdout
+    assert "1 closed, 1 still rejected" in site.command("dlq", "redrive", status=3).stdout
     site.consume()
     assert site.column("MATCH (a:Article) RETURN toString(a.year)") == ["2024-04-03", "2025-01-01"]
     assert site.command("dlq", "clear").stdout == "1 cleared\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphfeed.dlq.flood import FloodGauge
+from graphfeed.dlq.flood import RejectRate
 
 
 @pytest.mark.parametrize(
@@ -17,5 +17,5 @@ from graphfeed.dlq.flood import FloodGauge
     ],
 )
 def test_a_flood_is_100_rejects_and_over_half_of_the_last_thousand(batches, trips):
-    gauge = FloodGauge()
+    gauge = RejectRate()
     assert [gauge.trips(*batch) for batch in batches][-1] is trips

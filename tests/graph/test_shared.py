@@ -124,7 +124,7 @@ def test_verify_finds_and_repairs_a_value_that_no_record_sets(site, mapping, dam
     site.news(consumer=mapping).load([note(number, "right", open=True) for number in range(12)])
     before = site.sandbox.snapshot()
     site.sandbox.query(f"MATCH (t:Topic) {damage}")
-    assert "all mended" in site.command("verify", "--repair").stdout
+    assert "all repaired" in site.command("verify", "--repair").stdout
     assert site.sandbox.snapshot() == before
     site.load([article(number, 2, removed=True) for number in range(11)])
     assert site.column(NOTES) == ["right"]

@@ -175,7 +175,7 @@ def test_the_command_lists_exits_1_and_mends(site, verification):
     assert site.column("MATCH (n) RETURN count(n)") == [0]
 
     mended = site.command("verify", "news", "--repair").stdout
-    assert "1 record, 1 difference; all mended" in mended
+    assert "1 record, 1 difference; all repaired" in mended
     assert "\x1b" not in mended
     assert not found(verification())
     site.news(consumer=NEWS.replace("TAGGED", "ABOUT"))

@@ -41,7 +41,7 @@ class Producer:
     def __init__(self, monkeypatch, loses_cache):
         self.topic, self.state, self.dead_letters = FakeTopic(monkeypatch), ProducerState(), {}
         self.loses_cache, self.store = loses_cache, None
-        monkeypatch.setattr(dead_letters, "read_letters", self.read_dead_letters)
+        monkeypatch.setattr(dead_letters, "read_dead_letters", self.read_dead_letters)
         self.start()
 
     def read_dead_letters(self, cluster, prefix):

@@ -54,7 +54,7 @@ def test_a_model_gives_the_avro_schema():
 
 class Tree(BaseModel):
     id: str
-    below: list["Tree"]
+    below: list[Tree]
 
 
 class Either(BaseModel):

@@ -5,7 +5,7 @@ import pytest
 
 from graphfeed.config.project import Project
 from graphfeed.devstack.local import Stack
-from graphfeed.dlq.letters import DeadLetter
+from graphfeed.dlq.dead_letters import DeadLetter
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.consumer_state import ConsumerState

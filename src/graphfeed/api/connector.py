@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from graphfeed.config.code import resolve
 from graphfeed.config.project import Project
@@ -24,9 +24,7 @@ from graphfeed.runtime.monitor import monitored
 from graphfeed.sources.python import takes
 from graphfeed.util.retry import retry_through_outages
 from graphfeed.util.tally import Tally
-
-if TYPE_CHECKING:
-    from graphfeed.graph.backends.neo4j.connection import Connection
+lazy from graphfeed.graph.backends.neo4j.connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +64,13 @@ class Connector:
         self._resources.close()
 
     @property
-    def connection(self) -> "Connection":
+    def connection(self) -> Connection:
         """The connection to Neo4j, for a subclass's `export`."""
         self._check_open()
         return self._connection
 
     @cached_property
-    def _connection(self) -> "Connection":
+    def _connection(self) -> Connection:
         return self._resources.enter_context(closing(registry.connect_neo4j(self.project, self._driver)))
 
     def _inspector(self) -> Inspector:
@@ -129,17 +127,17 @@ class Connector:
 
     def load(self, *, include_nodes: Types = None, include_relationships: Types = None) -> Tally:
         """Write the graph, then commit the offsets. A filtered load leaves other types alone, and commits nothing."""
-        job = Job("consumer", self.consumer, True, only=self._load_filter(include_nodes, include_relationships))
+        job = Job("consumer", self.consumer, True, load_filter=self._load_filter(include_nodes, include_relationships))
         with self._stage("load", self._load_target) as tally, monitored(self.project, job, self._closed, tally):
             job.perform(self.project, self._closed, tally, client=self._driver)
         return tally
 
     def ingest(self, *, include_nodes: Types = None, include_relationships: Types = None, **run: Any) -> Tally:
         """Run all three stages. Takes their arguments, and returns the load's tally with the producers' rejects."""
-        only = self._load_filter(include_nodes, include_relationships) or LoadFilter()
+        load_filter = self._load_filter(include_nodes, include_relationships) or LoadFilter()
         extracted = self.extract(**run)
         self.transform(map_records=False)
-        loaded = self.load(include_nodes=only.labels, include_relationships=only.types)
+        loaded = self.load(include_nodes=load_filter.labels, include_relationships=load_filter.types)
         loaded.counts["rejected"] += extracted.counts["rejected"]
         return loaded
 
@@ -178,9 +176,9 @@ class Connector:
     def _load_filter(self, nodes: Types, relationships: Types) -> LoadFilter | None:
         if nodes is None and relationships is None:
             return None
-        only = LoadFilter(_as_set(nodes), _as_set(relationships))
-        check_load_filter(self.project, [self.consumer], only)
-        return only
+        load_filter = LoadFilter(_as_set(nodes), _as_set(relationships))
+        check_load_filter(self.project, [self.consumer], load_filter)
+        return load_filter
 
     def _with_overrides(self, names: list[str], variables: Mapping[str, str], options: dict[str, Any]) -> Project:
         """Return the project with these variables, and with each option given to the Python sources that take it."""

@@ -30,7 +30,7 @@ def read(schema: Schema, values: list[bytes], start: int) -> list[dict[str, Any]
     offsets = ends - sizes + start
     try:
         records = _Reader(b"".join(values)).column(schema, offsets)
-    except (_FallBack, IndexError, UnicodeDecodeError):
+    except _FallBack, IndexError, UnicodeDecodeError:
         return None
     # Offsets only increase, so a value that ends in the right place has read nothing of the next one.
     return records if np.array_equal(offsets, ends) else None

@@ -133,7 +133,7 @@ class Registry:
 def _body(reply: httpx.Response) -> dict[str, Any]:
     try:
         return dict(reply.json())
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {}
 
 

@@ -12,6 +12,8 @@ from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 from pydantic import Field, field_validator
+lazy import google.auth
+lazy from google.auth.transport.requests import Request
 
 from graphfeed.catalog.entries import Edge, Entries, options_of
 from graphfeed.catalog.ids import hashed_id, make_id
@@ -20,8 +22,8 @@ from graphfeed.config.http import Http
 from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.records.batches import Batch, Position, Read
-from graphfeed.sources.http.calls import PreparedRequest, check_url
 from graphfeed.sources.http.client import Client
+from graphfeed.sources.http.request import PreparedRequest, check_url
 
 log = logging.getLogger(__name__)
 
@@ -177,11 +179,6 @@ class _Api:
 
     def _auth_headers(self) -> dict[str, str]:
         """Google's default credentials are looked up at the first request, so `graphfeed check` needs none."""
-        try:
-            import google.auth
-            from google.auth.transport.requests import Request
-        except ImportError:
-            raise SourceError("Google's credentials need an extra; pip install 'graphfeed[bigquery]'") from None
         headers: dict[str, str] = {}
         with self._lock:
             try:
@@ -190,6 +187,8 @@ class _Api:
                 if not self._credentials.valid:
                     self._credentials.refresh(Request())
                 self._credentials.apply(headers)
+            except ImportError:
+                raise SourceError("Google's credentials need an extra; pip install 'graphfeed[bigquery]'") from None
             except google.auth.exceptions.GoogleAuthError as error:
                 hint = "set GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
                 raise SourceError(f"cannot sign in to Google ({type(error).__name__}); {hint}") from None

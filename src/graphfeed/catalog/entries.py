@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,8 +11,6 @@ from graphfeed.config.base import ConfigError
 from graphfeed.config.producer import Producer
 from graphfeed.records.batches import Batch
 from graphfeed.records.sizes import BATCH_ROWS
-
-M = TypeVar("M", bound=BaseModel)
 
 Node = tuple[str, str]
 """A label and an id."""
@@ -33,7 +31,7 @@ class Edge(NamedTuple):
         return f"{self.from_label} {self.from_id} -> {self.to_id}"
 
 
-def options_of(producer: Producer, model: type[M]) -> M:
+def options_of[M: BaseModel](producer: Producer, model: type[M]) -> M:
     try:
         return model.model_validate(producer.options)
     except ValidationError as error:

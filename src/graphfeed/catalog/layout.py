@@ -9,11 +9,11 @@ class Level(NamedTuple):
     label: str
     id_column: str
     name_column: str | None
-    parent: "Level | None" = None
+    parent: Level | None = None
     edge: str = ""
     """The type of the edge from the parent."""
 
-    def chain(self) -> list["Level"]:
+    def chain(self) -> list[Level]:
         """The levels from the top of the hierarchy down to this one."""
         return [*(self.parent.chain() if self.parent else ()), self]
 
@@ -23,7 +23,7 @@ class Level(NamedTuple):
     def key_columns(self) -> list[str]:
         return self.name_columns() or [self.id_column]
 
-    def prefixed(self, prefix: str) -> "Level":
+    def prefixed(self, prefix: str) -> Level:
         parent = self.parent.prefixed(prefix) if self.parent else None
         return Level(self.label, prefix + self.id_column, f"{prefix}{self.name_column}", parent, self.edge)
 

@@ -1,4 +1,4 @@
 """The command line. Each command has a module, whose `add` declares its arguments and whose `run` carries it out.
 
-`graphfeed --help` imports all of these modules, so they import anything slow inside the function that needs it.
+`graphfeed --help` imports all of these modules, so they import anything slow with `lazy`.
 """

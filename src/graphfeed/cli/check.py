@@ -2,6 +2,7 @@ from argparse import Namespace
 
 from graphfeed.cli.common import Commands, add_command, load_project
 from graphfeed.cli.display import plural
+lazy from graphfeed.ops.check import check
 
 
 def add(commands: Commands) -> None:
@@ -9,8 +10,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from graphfeed.ops.check import check
-
     project = load_project(arguments)
     producers, consumers = project.select(arguments.names)
     check(project, producers, consumers)

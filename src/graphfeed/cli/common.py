@@ -5,14 +5,13 @@ import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
-if TYPE_CHECKING:
-    from graphfeed.config.project import Project
+lazy from graphfeed.config.project import Project
 
 log = logging.getLogger(__name__)
 
-Commands: TypeAlias = "argparse._SubParsersAction[ArgumentParser]"
+type Commands = argparse._SubParsersAction[ArgumentParser]
 
 REJECTED = 3
 """The exit status of a command that finished, but left the graph different from the source."""
@@ -72,13 +71,11 @@ def _complete_names(action: argparse.Action, parsed_args: Namespace, **_: Any) -
     return sorted({file.stem for side in sides for file in (folder / side).glob("[!.]*.y*ml")})
 
 
-def load_project(arguments: Namespace) -> "Project":
-    from graphfeed.config.project import Project
-
+def load_project(arguments: Namespace) -> Project:
     return Project.load(arguments.folder)
 
 
-def select_usable(project: "Project", names: list[str]) -> tuple[list[str], list[str]]:
+def select_usable(project: Project, names: list[str]) -> tuple[list[str], list[str]]:
     """As `Project.select`, but without names it skips, with a warning, the consumers that lack a variable."""
     if names:
         return project.select(names)

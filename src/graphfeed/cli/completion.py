@@ -1,5 +1,7 @@
 from argparse import Namespace
 
+lazy from argcomplete.shell_integration import shellcode
+
 from graphfeed.cli.common import Commands, add_command
 
 
@@ -9,6 +11,4 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from argcomplete.shell_integration import shellcode
-
     print(shellcode(["graphfeed"], shell=arguments.shell))

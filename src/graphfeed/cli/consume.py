@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from graphfeed.cli.common import Commands, add_command, add_job_options, load_project, positive
+lazy from graphfeed.cli.runner import consumer_jobs, run_jobs
 
 
 def add(commands: Commands) -> None:
@@ -21,8 +22,6 @@ def add_filter_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from graphfeed.cli.runner import consumer_jobs, run_jobs
-
     project = load_project(arguments)
     jobs = consumer_jobs(project, project.consumer_names(arguments.names), arguments)
     return run_jobs(project, jobs, "consumers", arguments.metrics)

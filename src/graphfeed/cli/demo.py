@@ -2,6 +2,7 @@ from argparse import Namespace
 
 from graphfeed.cli.common import Commands, add_command
 from graphfeed.cli.display import table
+lazy from graphfeed.demo.run import run_demo
 
 
 def add(commands: Commands) -> None:
@@ -9,6 +10,4 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from graphfeed.demo.story import run_demo
-
     run_demo(arguments.folder, table)

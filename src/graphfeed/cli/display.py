@@ -15,7 +15,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], null: str = "nul
     first = [[_cell(name) for name in header], *islice(texts, _MEASURED_ROWS)]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*first, strict=True)]
     for row in chain(first, texts):
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
 
 
 def json_lines(rows: Iterable[Any]) -> None:

@@ -1,15 +1,15 @@
 import logging
 from argparse import Namespace
 from collections import Counter
-from typing import TYPE_CHECKING
+
+lazy import msgspec
 
 from graphfeed.cli.common import REJECTED, Commands, add_command, add_flag, add_group, load_project
 from graphfeed.cli.display import json_lines, table
 from graphfeed.errors import GraphfeedError
-
-if TYPE_CHECKING:
-    from graphfeed.dlq.letters import DeadLetter
-    from graphfeed.kafka.cluster import Cluster
+lazy from graphfeed.dlq.dead_letters import DeadLetter, post
+lazy from graphfeed.kafka.cluster import Cluster
+lazy from graphfeed.ops.dead_letters import open_dead_letters, redrive
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +23,6 @@ def add(commands: Commands) -> None:
 
 
 def run_list(arguments: Namespace) -> None:
-    import msgspec
-
     dead_letters = _read_open(arguments)[1].values()
     if arguments.json:
         json_lines(map(msgspec.to_builtins, dead_letters))
@@ -36,8 +34,6 @@ def run_list(arguments: Namespace) -> None:
 
 
 def run_redrive(arguments: Namespace) -> int:
-    from graphfeed.ops.dead_letters import redrive
-
     cluster, dead_letters = _read_open(arguments)
     before = Counter((each.side, each.name) for each in dead_letters.values())
     status = 0
@@ -49,15 +45,13 @@ def run_redrive(arguments: Namespace) -> int:
             status = max(status, error.exit_status)
     after = Counter((each.side, each.name) for each in _read_open(arguments)[1].values())
     for (side, name), count in before.items():
-        print(f"{side} {name}: {max(count - after[side, name], 0):,} settled, {after[side, name]:,} still rejected")
+        print(f"{side} {name}: {max(count - after[side, name], 0):,} closed, {after[side, name]:,} still rejected")
     if not before:
         log.info("no dead letters")
     return status or (REJECTED if after else 0)
 
 
 def run_clear(arguments: Namespace) -> None:
-    from graphfeed.dlq.letters import post
-
     cluster, dead_letters = _read_open(arguments)
     post(cluster, [(id, None) for id in dead_letters])
     print(f"{len(dead_letters):,} cleared")
@@ -65,12 +59,9 @@ def run_clear(arguments: Namespace) -> None:
         log.warning("these records stay out of the graph, or keep their last good values and have no readers")
 
 
-def _read_open(arguments: Namespace) -> "tuple[Cluster, dict[str, DeadLetter]]":
+def _read_open(arguments: Namespace) -> tuple[Cluster, dict[str, DeadLetter]]:
     """The cluster, and the open dead letters of the named producers and consumers, by id."""
-    from graphfeed.kafka.cluster import Cluster
-    from graphfeed.ops.dead_letters import open_letters
-
     project = load_project(arguments)
     producers, consumers = project.select(arguments.names)
     cluster = Cluster(project)
-    return cluster, open_letters(cluster, producers, consumers)
+    return cluster, open_dead_letters(cluster, producers, consumers)

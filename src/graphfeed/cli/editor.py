@@ -1,6 +1,7 @@
 from argparse import Namespace
 
 from graphfeed.cli.common import Commands, add_command, load_project
+lazy from graphfeed.config import editor_schemas
 
 
 def add(commands: Commands) -> None:
@@ -8,8 +9,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from graphfeed.config import editor_schemas
-
     folder = load_project(arguments).folder
     (folder / editor_schemas.FOLDER).mkdir(exist_ok=True)
     for file, text in editor_schemas.schema_files().items():

@@ -5,6 +5,10 @@ from pathlib import Path
 
 from graphfeed.cli.common import Commands, add_command, load_project
 from graphfeed.errors import ProjectError
+lazy from graphfeed.catalog.folder_export import export_folder
+lazy from graphfeed.catalog.osi_export import export_model
+lazy from graphfeed.graph.backends import registry
+lazy from graphfeed.ops.export.labels import export_label
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +22,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from graphfeed.catalog.folder_export import export_folder
-    from graphfeed.catalog.osi_export import export_model
-    from graphfeed.graph.backends import registry
-    from graphfeed.ops.export.labels import export_label
-
     what, output = arguments.what, arguments.output
     if (what == "osi") != (arguments.model is not None):
         raise ProjectError("`export osi` needs a model's name, and nothing else takes one: graphfeed export osi NAME")

@@ -1,14 +1,16 @@
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphfeed.cli.common import Commands, add_command
 from graphfeed.cli.display import printable, table
 from graphfeed.errors import ProjectError
-
-if TYPE_CHECKING:
-    from graphfeed.config.project import Project
-    from graphfeed.ops.init.draft import Draft
+lazy from graphfeed.config.base import ConfigError
+lazy from graphfeed.config.project import Project
+lazy from graphfeed.config.settings import check_name
+lazy from graphfeed.connectors.ready_made import connector_files, needed_variables, ready_made
+lazy from graphfeed.ops.init.draft import Draft, InitOptions, draft
+lazy from graphfeed.ops.init.scaffold import add_files, project_in
 
 _SAMPLE_OPTIONS = ("name", "records", "key", "token", "header", "encoding", "dtd")
 
@@ -29,10 +31,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from graphfeed.config.base import ConfigError
-    from graphfeed.connectors.ready_made import connector_files, needed_variables
-    from graphfeed.ops.init.scaffold import add_files, project_in
-
     guesses: list[tuple[str, str]] = []
     try:
         project = project_in(arguments.folder)
@@ -61,19 +59,14 @@ def run(arguments: Namespace) -> None:
     print(f"Next: `{command} preview`, then `{command} run --once`.")
 
 
-def _draft_from_sample(arguments: Namespace, project: "Project") -> "Draft":
-    from graphfeed.config.settings import check_name
-    from graphfeed.ops.init.draft import Wishes, draft
-
+def _draft_from_sample(arguments: Namespace, project: Project) -> Draft:
     if arguments.header and not arguments.token:
         raise ProjectError("--header names where the token goes; add --token")
     name = check_name(arguments.name) if arguments.name else None
-    options = Wishes(arguments.records, arguments.dtd, arguments.encoding, name)
+    options = InitOptions(arguments.records, arguments.dtd, arguments.encoding, name)
     options.key, options.token, options.header = arguments.key or [], arguments.token, arguments.header
     return draft(arguments.source, project, options)
 
 
 def _complete_connectors(**_: Any) -> list[str]:
-    from graphfeed.connectors.ready_made import ready_made
-
     return list(ready_made().consumers)

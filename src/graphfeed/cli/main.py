@@ -10,6 +10,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+lazy from importlib.metadata import version
+
+lazy import argcomplete
 
 from graphfeed.cli import logs
 from graphfeed.cli.common import add_global_options
@@ -62,7 +65,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     for name in _COMMANDS:
         import_module(f"graphfeed.cli.{name}").add(commands)
     if "_ARGCOMPLETE" in os.environ:
-        import_module("argcomplete").autocomplete(parser)
+        argcomplete.autocomplete(parser)
     return parser.parse_args(argv)
 
 
@@ -70,5 +73,5 @@ class _ShowVersion(argparse.Action):
     """Unlike argparse's own action, this looks the version up only when asked, because that is slow."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        print("graphfeed", import_module("importlib.metadata").version("graphfeed"))
+        print("graphfeed", version("graphfeed"))
         parser.exit()

@@ -1,14 +1,13 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphfeed.cli.common import REJECTED, Commands, add_command, add_flag, load_project, positive
 from graphfeed.cli.display import json_lines, shorten, table
 from graphfeed.errors import ProjectError
-
-if TYPE_CHECKING:
-    from graphfeed.ops.preview.preview_graph import PreviewGraph
+lazy from graphfeed.ops.preview.page import write_page
+lazy from graphfeed.ops.preview.preview_graph import PreviewGraph, preview_graph
 
 _SHOWN_RECORDS = 3
 _SHOWN_CHARACTERS = 100
@@ -22,9 +21,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from graphfeed.ops.preview.page import write_page
-    from graphfeed.ops.preview.preview_graph import preview_graph
-
     project = load_project(arguments)
     if arguments.html and str(arguments.html) in project.consumers:
         raise ProjectError(f"--html takes a file; to draw that consumer, write `preview {arguments.html} --html`")
@@ -40,7 +36,7 @@ def run(arguments: Namespace) -> int:
     return REJECTED if graph.rejects else 0
 
 
-def _show(graph: "PreviewGraph") -> None:
+def _show(graph: PreviewGraph) -> None:
     for producer, records in graph.records.items():
         for number, record in enumerate(records[:_SHOWN_RECORDS], 1):
             table([producer, f"record {number} of {len(records)}"], [(name, _brief(record[name])) for name in record])
@@ -73,7 +69,7 @@ def _without_quotes(value: Any) -> str:
     return "null" if value is None else str(value)
 
 
-def _json_rows(graph: "PreviewGraph") -> Iterator[dict[str, Any]]:
+def _json_rows(graph: PreviewGraph) -> Iterator[dict[str, Any]]:
     ids = {node: index for index, node in enumerate(graph.nodes)}
     for producer, records in graph.records.items():
         for record in records:

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from graphfeed.cli.common import Commands, add_command, add_flag, add_job_options, load_project
+lazy from graphfeed.cli.runner import producer_jobs, run_jobs
 
 
 def add(commands: Commands) -> None:
@@ -16,8 +17,6 @@ def add_producer_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from graphfeed.cli.runner import producer_jobs, run_jobs
-
     project = load_project(arguments)
     jobs = producer_jobs(project.producer_names(arguments.names), arguments)
     return run_jobs(project, jobs, "producers", arguments.metrics)

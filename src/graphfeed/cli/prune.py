@@ -4,6 +4,7 @@ from argparse import Namespace
 from graphfeed.cli.common import Commands, add_command, add_flag, load_project
 from graphfeed.cli.display import plural, table
 from graphfeed.errors import ProjectError
+lazy from graphfeed.ops.prune import find_leftovers, prune
 
 
 def add(commands: Commands) -> None:
@@ -13,8 +14,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from graphfeed.ops.prune import find_leftovers, prune
-
     project = load_project(arguments)
     leftovers = find_leftovers(project, arguments.project)
     if not leftovers:

@@ -3,6 +3,8 @@ from contextlib import closing
 
 from graphfeed.cli.common import Commands, add_command, add_flag
 from graphfeed.cli.display import json_lines, table
+lazy from graphfeed.config.project import Project
+lazy from graphfeed.graph.backends import registry
 
 
 def add(commands: Commands) -> None:
@@ -14,9 +16,6 @@ def add(commands: Commands) -> None:
 
 def run(arguments: Namespace) -> None:
     """Works outside a project too, since the variables alone can name the server."""
-    from graphfeed.config.project import Project
-    from graphfeed.graph.backends import registry
-
     folder = arguments.folder
     in_project = any(folder.glob("graphfeed.y*ml"))
     project = Project.load(folder) if in_project else Project("graphfeed", {}, {}, folder=folder)

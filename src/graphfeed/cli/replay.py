@@ -4,6 +4,10 @@ from argparse import Namespace
 from graphfeed.cli.common import Commands, add_command, load_project
 from graphfeed.cli.consume import add_filter_options
 from graphfeed.errors import ProjectError
+lazy from graphfeed.cli.runner import parse_load_filter, run_jobs
+lazy from graphfeed.config.base import seconds
+lazy from graphfeed.records.times import parse_time
+lazy from graphfeed.runtime.jobs import Job
 
 
 def add(commands: Commands) -> None:
@@ -13,21 +17,15 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from graphfeed.cli.runner import load_filter, run_jobs
-    from graphfeed.runtime.jobs import Job
-
     project = load_project(arguments)
     since = None if arguments.since is None else _start_micros(arguments.since)
     names = project.consumer_names(arguments.names)
-    jobs = [Job("replay", name, once=True, only=load_filter(arguments), since=since) for name in names]
+    jobs = [Job("replay", name, once=True, load_filter=parse_load_filter(arguments), since=since) for name in names]
     return run_jobs(project, jobs, "consumers")
 
 
 def _start_micros(text: str) -> int:
     """Read a time, or a duration before now, as microseconds since 1970."""
-    from graphfeed.config.base import seconds
-    from graphfeed.records.times import parse_time
-
     try:
         if text[-1:].isalpha() and "-" not in text:
             return int((time.time() - seconds(text)) * 1e6)

@@ -11,7 +11,7 @@ from graphfeed.errors import Outage, ProjectError, Stopped
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.state import read_state
-from graphfeed.ops.dead_letters import open_letters
+from graphfeed.ops.dead_letters import open_dead_letters
 from graphfeed.runtime.jobs import Job
 from graphfeed.runtime.supervisor import Worker
 from graphfeed.util.retry import retry_through_outages
@@ -77,7 +77,7 @@ def _stored_problems(project: Project, jobs: list[Job]) -> list[str]:
     cluster, problems = Cluster(project), []
     producers = {job.name for job in jobs if job.kind == "producer"}
     consumers = {job.name for job in jobs if job.kind != "producer"}
-    if count := len(open_letters(cluster, producers, consumers)):
+    if count := len(open_dead_letters(cluster, producers, consumers)):
         subject = "1 dead letter is" if count == 1 else f"{count:,} dead letters are"
         problems.append(f"{subject} still open; see `graphfeed dlq list`")
     if producers and cluster.layout(topics.state_topic(project.name)):

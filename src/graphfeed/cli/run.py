@@ -3,6 +3,7 @@ from argparse import Namespace
 from graphfeed.cli.common import Commands, add_command, add_job_options, load_project
 from graphfeed.cli.consume import add_consumer_options
 from graphfeed.cli.produce import add_producer_options
+lazy from graphfeed.cli.runner import consumer_jobs, producer_jobs, run_jobs
 
 
 def add(commands: Commands) -> None:
@@ -13,8 +14,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from graphfeed.cli.runner import consumer_jobs, producer_jobs, run_jobs
-
     project = load_project(arguments)
     consumers = project.consumer_names(arguments.names)
     jobs = producer_jobs(project.producers_of(consumers), arguments) + consumer_jobs(project, consumers, arguments)

@@ -23,6 +23,8 @@ from graphfeed.runtime.jobs import Job
 from graphfeed.runtime.launcher import Launcher
 from graphfeed.runtime.monitor import monitored, store_final_error
 from graphfeed.runtime.supervisor import Supervisor, Worker
+lazy from graphfeed.cli.progress import live_progress
+lazy from graphfeed.runtime.metrics import serve_metrics
 
 log = logging.getLogger(__name__)
 
@@ -33,18 +35,20 @@ def producer_jobs(names: list[str], arguments: Namespace) -> list[Job]:
 
 
 def consumer_jobs(project: Project, names: list[str], arguments: Namespace) -> list[Job]:
-    only, count = load_filter(arguments), arguments.workers
-    if only and (count > 1 or not arguments.once):
+    load_filter, count = parse_load_filter(arguments), arguments.workers
+    if load_filter and (count > 1 or not arguments.once):
         raise ProjectError("a load that leaves types out commits no offsets, so it needs --once and one worker")
     for name in names:
         if count > 1 and takes_one_writer(project, name):
             place = project.consumers[name].place("graph")
             raise ProjectError(f"{place}: Curiosity has no conditional write, so it takes one worker; drop --workers")
     numbers = range(1, count + 1) if count > 1 else [0]
-    return [Job("consumer", name, arguments.once, number, only=only) for name in names for number in numbers]
+    return [
+        Job("consumer", name, arguments.once, number, load_filter=load_filter) for name in names for number in numbers
+    ]
 
 
-def load_filter(arguments: Namespace) -> LoadFilter | None:
+def parse_load_filter(arguments: Namespace) -> LoadFilter | None:
     labels, types = arguments.include_nodes, arguments.include_relationships
     return None if labels is None and types is None else LoadFilter(labels, types)
 
@@ -66,8 +70,6 @@ def run_jobs(
         launcher = resources.enter_context(closing(Launcher(project, jobs))) if supervised else None
         _check(project, jobs)
         if metrics:
-            from graphfeed.runtime.metrics import serve_metrics
-
             resources.enter_context(serve_metrics(project.name, workers, *metrics))
         servers.start_unnamed(start, project.variables)
         return _run_workers(project, workers, launcher)
@@ -84,8 +86,8 @@ def _check(project: Project, jobs: list[Job]) -> None:
     producers = [job.name for job in jobs if job.kind == "producer"]
     consumers = {job.name for job in jobs if job.kind != "producer"}
     check(project, producers, consumers)
-    if only := jobs[-1].only:
-        check_load_filter(project, consumers, only)
+    if load_filter := jobs[-1].load_filter:
+        check_load_filter(project, consumers, load_filter)
 
 
 def _run_workers(project: Project, workers: list[Worker], launcher: Launcher | None) -> int:
@@ -93,8 +95,6 @@ def _run_workers(project: Project, workers: list[Worker], launcher: Launcher | N
     interrupted = _stop_on_signal(stop)
     with ExitStack() as display:
         if sys.stderr.isatty():
-            from graphfeed.cli.progress import live_progress
-
             display.enter_context(live_progress(workers))
         if launcher:
             Supervisor(launcher, workers, stop).run()

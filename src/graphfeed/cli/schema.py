@@ -2,6 +2,8 @@ import json
 from argparse import Namespace
 
 from graphfeed.cli.common import Commands, add_command, load_project
+lazy from graphfeed.graph.backends.curiosity.schema import WorkspaceSchema
+lazy from graphfeed.ops.check import check, checked_schema, schema_file
 
 
 def add(commands: Commands) -> None:
@@ -10,9 +12,6 @@ def add(commands: Commands) -> None:
 
 def run(arguments: Namespace) -> None:
     """Also prints the schema of each Curiosity consumer, which the user must create in the workspace by hand."""
-    from graphfeed.graph.backends.curiosity.schema import WorkspaceSchema
-    from graphfeed.ops.check import check, checked_schema, schema_file
-
     project = load_project(arguments)
     producers, consumers = project.select(arguments.names)
     schemas = {name: checked_schema(project, name) for name in producers}

@@ -2,6 +2,7 @@ from argparse import Namespace
 
 from graphfeed.cli.common import Commands, add_command, add_flag, load_project, positive
 from graphfeed.cli.display import json_lines, shorten, table
+lazy from graphfeed.ops.search import search
 
 
 def add(commands: Commands) -> None:
@@ -13,8 +14,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from graphfeed.ops.search import search
-
     hits = search(load_project(arguments), arguments.text, arguments.login, arguments.limit)
     if arguments.json:
         json_lines(hit._asdict() for hit in hits)

@@ -1,11 +1,9 @@
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 from graphfeed.cli.common import Commands, add_command, add_flag, add_group
 from graphfeed.errors import GraphfeedError
-
-if TYPE_CHECKING:
-    from graphfeed.devstack.local import Stack
+lazy from graphfeed.config.project import environment
+lazy from graphfeed.devstack.local import Stack
 
 
 def add(commands: Commands) -> None:
@@ -38,8 +36,5 @@ def run_env(arguments: Namespace) -> None:
         print(f"{name}={value}")
 
 
-def _stack(arguments: Namespace) -> "Stack":
-    from graphfeed.config.project import environment
-    from graphfeed.devstack.local import Stack
-
+def _stack(arguments: Namespace) -> Stack:
     return Stack(environment(arguments.folder).get("GRAPHFEED_HOME"))

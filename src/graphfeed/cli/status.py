@@ -3,14 +3,15 @@ import sys
 import time
 from argparse import Namespace
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import msgspec
 
 from graphfeed.cli.common import Commands, add_command, add_flag, load_project, select_usable
 from graphfeed.cli.display import json_lines, printable, table
 from graphfeed.errors import Outage
-
-if TYPE_CHECKING:
-    from graphfeed.ops.status import ConsumerStatus, Status
+lazy from graphfeed.kafka.cluster import Cluster
+lazy from graphfeed.ops.status import ConsumerStatus, Status, status
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +26,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from graphfeed.kafka.cluster import Cluster
-    from graphfeed.ops.status import status
-
     project = load_project(arguments)
     producers, consumers = select_usable(project, arguments.names)
     cluster = Cluster(project)
@@ -44,10 +42,8 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _show(status: "Status", arguments: Namespace) -> int:
+def _show(status: Status, arguments: Namespace) -> int:
     """Returns the exit status, which is 1 if a consumer's graph could not be reached."""
-    import msgspec
-
     if arguments.json:
         json_lines([msgspec.to_builtins(status)])
     else:
@@ -67,7 +63,7 @@ def _show(status: "Status", arguments: Namespace) -> int:
     return 1 if errors else 0
 
 
-def _consumer_row(consumer: "ConsumerStatus") -> list[Any]:
+def _consumer_row(consumer: ConsumerStatus) -> list[Any]:
     conditions = {
         "failing": consumer.last_error,
         "graph unknown": consumer.error,

@@ -1,13 +1,14 @@
 import json
 from argparse import Namespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import msgspec
 
 from graphfeed.cli.common import Commands, add_command, add_flag, load_project, select_usable
 from graphfeed.cli.display import json_lines, printable, table
 from graphfeed.errors import GraphfeedError
-
-if TYPE_CHECKING:
-    from graphfeed.ops.trace import Trace
+lazy from graphfeed.kafka.cluster import Cluster
+lazy from graphfeed.ops.trace import Trace, trace
 
 
 def add(commands: Commands) -> None:
@@ -18,11 +19,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    import msgspec
-
-    from graphfeed.kafka.cluster import Cluster
-    from graphfeed.ops.trace import trace
-
     project = load_project(arguments)
     producers, consumers = select_usable(project, arguments.names)
     if not arguments.names:
@@ -38,7 +34,7 @@ def run(arguments: Namespace) -> None:
             _show(each)
 
 
-def _show(trace: "Trace") -> None:
+def _show(trace: Trace) -> None:
     _line(f"producer {trace.producer}, key {trace.key}")
     if trace.messages:
         header = ["partition", "offset", "event", "sent", "version", "place"]

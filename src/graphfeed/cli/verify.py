@@ -2,14 +2,14 @@ import logging
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from graphfeed.cli.common import Commands, add_command, add_flag, load_project, select_usable
 from graphfeed.cli.display import json_lines, plural, table
 from graphfeed.errors import ProjectError
-
-if TYPE_CHECKING:
-    from graphfeed.config.project import Project
+lazy from graphfeed.config.project import Project
+lazy from graphfeed.graph.backends import registry
+lazy from graphfeed.ops.verify.repair import repair
+lazy from graphfeed.ops.verify.verification import Verification
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,6 @@ def add(commands: Commands) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from graphfeed.ops.verify.repair import repair
-    from graphfeed.ops.verify.verification import Verification
-
     if arguments.allow_deletes and not arguments.repair:
         raise ProjectError("--allow-deletes goes with --repair")
     project = load_project(arguments)
@@ -43,7 +40,7 @@ def run(arguments: Namespace) -> int:
         if differences and arguments.repair:
             sys.stdout.flush()
             differences = repair(verification, arguments.allow_deletes)
-            summary += f"; {differences:,} left after the repair" if differences else "; all mended"
+            summary += f"; {differences:,} left after the repair" if differences else "; all repaired"
     if arguments.json:
         log.info("%s", summary)
     else:
@@ -51,9 +48,7 @@ def run(arguments: Namespace) -> int:
     return 1 if differences else 0
 
 
-def _verifiable_consumers(project: "Project", names: list[str]) -> list[str]:
-    from graphfeed.graph.backends import registry
-
+def _verifiable_consumers(project: Project, names: list[str]) -> list[str]:
     consumers = project.consumer_names(names) if names else select_usable(project, [])[1]
     if not consumers:
         raise ProjectError("there is no consumer to verify; write one in consumers/")

@@ -51,7 +51,7 @@ class Edge(Model):
     reverse: GraphName | None = Field(None, description="The edge's name backwards, for Curiosity.")
     owned: bool = Field(False, description="The other node is a child, which is deleted with the record.")
     search: Names = Field([], description="Properties of the other node to index as text.")
-    edges: list["Edge"] = Field([], description="The owned node's own edges.")
+    edges: list[Edge] = Field([], description="The owned node's own edges.")
 
     @property
     def label(self) -> str:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationInfo, WithJsonSchema, field_validator,
 from pydantic import Field as Described
 
 from graphfeed.config.base import ConfigError, Model, Names, unknown
+lazy from graphfeed.config.models import with_model
 
 FieldType = Literal["string", "int", "float", "bool", "timestamp", "date", "decimal", "json"]
 
@@ -25,14 +26,14 @@ EPOCH_UNITS = {"seconds": 1_000_000, "millis": 1000, "micros": 1}
 def _check_pattern(pattern: str) -> None:
     try:
         read = datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(pattern), pattern)
-    except (ValueError, re.error):
+    except ValueError, re.error:
         read = None
     if read is None or read.year != 2001:
         hint = f'a strptime pattern with a year, such as "%d/%m/%Y", or one of: {", ".join(EPOCH_UNITS)}'
         raise ConfigError(f'"{pattern}" is not a time format; use {hint}', "format")
 
 
-def _check_names(fields: dict[str, "Field"]) -> None:
+def _check_names(fields: dict[str, Field]) -> None:
     for name in fields:
         if not (name.isascii() and name.isidentifier()):
             hint = "use letters, digits and _, and put the source's own name in `path`"
@@ -44,7 +45,7 @@ class Field(Model):
     path: str | None = Described(None, description="Where the value is in a record. Default: the field's name.")
     many: bool = Described(False, description="The value is a list.")
     required: bool = Described(False, description="Reject a record that lacks the value.")
-    fields: dict[str, "Field"] | None = Described(None, description="The fields of a nested object.")
+    fields: dict[str, Field] | None = Described(None, description="The fields of a nested object.")
     format: str | None = Described(None, description="Of a time: a strptime pattern, seconds, millis or micros.")
     split: str | None = Described(None, min_length=1, description="Split the text at this separator. Implies `many`.")
     markup: bool = Described(False, description="Keep the tags inside an XML element.")
@@ -113,8 +114,6 @@ class Contract(Model):
         """Take the fields from `model`, which is imported from the project's folder (the validation context)."""
         if not isinstance(data, dict) or data.get("model") is None:
             return data
-        from graphfeed.config.models import with_model
-
         return with_model(data, info.context or Path())
 
     @field_validator("timezone")
@@ -122,7 +121,7 @@ class Contract(Model):
     def _known_zone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f'unknown time zone "{name}"; use a name such as Europe/Berlin') from None
         return name
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -17,8 +17,6 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from graphfeed.config.base import ConfigError, Location
 from graphfeed.errors import ProjectError, UnsetVariable
 from graphfeed.limits import DEFINITION_DEPTH, DEFINITION_VALUES
-
-M = TypeVar("M", bound=BaseModel)
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
@@ -47,7 +45,7 @@ class Definition:
         self._fills = fill or isinstance(content, Path)
         self._content = content if isinstance(content, Path) else dict(content)
 
-    def validate(
+    def validate[M: BaseModel](
         self, model: type[M], variables: Mapping[str, str], only: Collection[str] | None = None, context: Any = None
     ) -> M:
         """The definition as `model`. With `only`, other keys are left out, and their variables need no value."""

@@ -177,7 +177,7 @@ class Request(Model):
     empty_when: Name | None = Described(None, description="The path to a value that marks a response as empty.")
     ignore: list[int] = Described([], description="Statuses of a first page that mean there are no records.")
     disregard: Names = Described([], description="Paths that only seem to signal more records, or all.")
-    children: dict[str, "Child"] = Described({}, description="Requests for each record, added to it by name.")
+    children: dict[str, Child] = Described({}, description="Requests for each record, added to it by name.")
 
     @field_validator("method", mode="before")
     @classmethod

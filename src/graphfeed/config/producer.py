@@ -32,7 +32,7 @@ class Producer(Contract):
     def _known_encoding(cls, name: str | None) -> str | None:
         try:
             "a".encode(name or "utf-8")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError(f'unknown encoding "{name}"; use a name such as cp1252, latin-1 or utf-16') from None
         return name
 

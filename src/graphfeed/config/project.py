@@ -53,7 +53,7 @@ class Project:
         self._consumers: dict[str, Consumer] = {}
 
     @classmethod
-    def load(cls, folder: str | Path = ".", variables: Mapping[str, str] | None = None) -> "Project":
+    def load(cls, folder: str | Path = ".", variables: Mapping[str, str] | None = None) -> Project:
         root = Path(folder)
         settings = next((file for file in (root / "graphfeed.yaml", root / "graphfeed.yml") if file.is_file()), None)
         if settings is None:
@@ -72,7 +72,7 @@ class Project:
         producer.options = producer.options | self._options.get(name, {})
         return producer
 
-    def varied(self, variables: Mapping[str, str], options: Mapping[str, dict[str, Any]]) -> "Project":
+    def varied(self, variables: Mapping[str, str], options: Mapping[str, dict[str, Any]]) -> Project:
         """A copy for one run, with more variables, and with more options for the Python sources that are named."""
         other = copy.copy(self)
         other.variables, other._options = self.variables | dict(variables), self._options | dict(options)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import Message
 
@@ -18,7 +18,7 @@ from graphfeed.consumer.decoder import DecodedBatch, MessageDecoder, Reject
 from graphfeed.consumer.lost_topics import mark_unconfirmed
 from graphfeed.consumer.maintenance import maintain
 from graphfeed.consumer.writer_lease import WriterLease
-from graphfeed.dlq.letters import DeadLetter
+from graphfeed.dlq.dead_letters import DeadLetter
 from graphfeed.errors import BadRecord, Behind
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
@@ -37,7 +37,6 @@ from graphfeed.util.tally import Tally
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _LOGGED_REJECTS = 5
 
@@ -58,9 +57,14 @@ class BatchWriter:
     """Writes one consumer's graph. The constructor connects, and `load` may run on `graph.writers` threads at once."""
 
     def __init__(
-        self, project: Project, name: str, stop: threading.Event, only: LoadFilter | None = None, client: Any = None
+        self,
+        project: Project,
+        name: str,
+        stop: threading.Event,
+        load_filter: LoadFilter | None = None,
+        client: Any = None,
     ) -> None:
-        self.project, self.name, self.stop, self.load_filter = project, name, stop, only
+        self.project, self.name, self.stop, self.load_filter = project, name, stop, load_filter
         self.group = project.group(name)
         self.model = ProjectMappings(project, name)
         self.cluster = Cluster(project)
@@ -86,17 +90,17 @@ class BatchWriter:
         if self._lease:
             self._lease.close()
 
-    def in_turn(self) -> Graph:
+    def writable_graph(self) -> Graph:
         """Return the graph for writing. If it allows one writer, block for the lease, and raise Fenced without it."""
         if self._lease:
             self._lease.acquire()
         return self.graph
 
-    def stored(self) -> ConsumerState:
+    def state(self) -> ConsumerState:
         """Read this consumer's state from the graph."""
         return self.graph.consumer_states().get(self.group, ConsumerState())
 
-    def retrying(self, function: Callable[..., T], *arguments: Any) -> T:
+    def retrying[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function` until no Outage interrupts it. Raises Stopped when the job is asked to stop."""
         return retry_through_outages(lambda: function(*arguments), self.stop, self._shutting_down)
 
@@ -131,7 +135,7 @@ class BatchWriter:
         for change in result.outcome.restarted + [each for each in lowered if each.restarted == each.sequence]:
             keys_by_type[change.record_type].add(change.key)
         for record_type, keys in keys_by_type.items():
-            self.retrying(self.weigh_again, record_type, keys)
+            self.retrying(self.reload_peers, record_type, keys)
         self._apply(Changes([], self.model.peers), progress)
         return result
 
@@ -139,7 +143,7 @@ class BatchWriter:
         """Write messages again, without counting them and without saving progress."""
         self._write(messages, self._decode(messages), {}, rewrite)
 
-    def weigh_again(self, record_type: str, keys: Container[Key] | None = None) -> None:
+    def reload_peers(self, record_type: str, keys: Container[Key] | None = None) -> None:
         """Reload these records, or all, from each producer that counts as one source with `record_type`.
 
         The graph keeps only the highest version. When that goes down, one that was refused earlier may be higher.
@@ -153,7 +157,7 @@ class BatchWriter:
             with suppress(Behind), closing(BatchWriter(self.project, consumer, self.stop, None, self._client)) as other:
                 other._reload(producer, keys)
 
-    def withhold(self, producer: str, states: dict[Key, RecordState], reason: str) -> None:
+    def quarantine(self, producer: str, states: dict[Key, RecordState], reason: str) -> None:
         """Quarantine records that only the graph has: make them dead letters, and revoke their grants."""
         mapper, changes = self.model.mappers[producer], {}
         size = len(mapper.record_type.node_type.key)
@@ -166,7 +170,7 @@ class BatchWriter:
         self._dead_letters.open_without_message(producer, changes, reason)
         self._apply(Changes(list(changes.values()), self.model.peers), {})
 
-    def close_letters(self, outcome: Outcome) -> list[str]:
+    def close_dead_letters(self, outcome: Outcome) -> list[str]:
         """Close the dead letters of the rejects that a write has superseded, and return their ids."""
         return self.retrying(self._dead_letters.close, outcome.superseded)
 
@@ -179,9 +183,9 @@ class BatchWriter:
         ends = self.cluster.ends(ids)
         truncated = {each for each in ids.keys() & loaded.keys() if loaded[each].offset > ends[each]}
         infos = {each: PartitionInfo(id, ends[each], committed[each], each in truncated) for each, id in ids.items()}
-        self.replay_due = self.in_turn().open(infos, revert)
+        self.replay_due = self.writable_graph().open(infos, revert)
         self.partitions, self.topic_ids = list(ids), {topic.name: topic.id for topic in found}
-        stored = self.stored()
+        stored = self.state()
         mark_unconfirmed(self, stored)
         maintain(self, stored)
         self.lost = stored.lost
@@ -195,7 +199,7 @@ class BatchWriter:
 
     def _decode(self, messages: list[Message], skip_loaded: bool = False) -> DecodedBatch:
         groups = [list(group) for _, group in groupby(messages, Message.topic)]
-        return self.retrying(self._decoder.translate, groups, self._find_loaded if skip_loaded else None)
+        return self.retrying(self._decoder.decode, groups, self._find_loaded if skip_loaded else None)
 
     def _find_loaded(self, changes: list[Change]) -> set[int]:
         mapping = self.model.hashes.get(changes[0].record_type)
@@ -216,14 +220,14 @@ class BatchWriter:
             opened |= self.retrying(self._dead_letters.open, refused)
             revoked = [Change(c.record_type, c.key, c.sequence, c.version, None) for _, c, _ in refused if c]
             outcome.add(self._apply(replace(changes, items=revoked), progress))
-        for id in self.close_letters(outcome):
+        for id in self.close_dead_letters(outcome):
             opened.pop(id, None)
         for dead_letter in list(opened.values())[:_LOGGED_REJECTS]:
             log.warning("rejected %s: %s", dead_letter.place, dead_letter.reason)
         return _result(messages, outcome, batch.reject_markers, list(opened.values()))
 
     def _apply(self, changes: Changes, progress: Mapping[Partition, Span]) -> Outcome:
-        return self.retrying(lambda: self.in_turn().apply(changes, progress))
+        return self.retrying(lambda: self.writable_graph().apply(changes, progress))
 
     def _bisect(self, changes: Changes, messages: list[Message], outcome: Outcome) -> list[Reject]:
         """Write a refused batch in ever smaller halves, and return the single records that are still refused."""

@@ -7,7 +7,7 @@ import msgspec
 
 from graphfeed import limits
 from graphfeed.consumer.decoder import Reject
-from graphfeed.dlq.letters import DeadLetter, letter_id, post
+from graphfeed.dlq.dead_letters import DeadLetter, dead_letter_id_of, post
 from graphfeed.graph.model.changes import Change
 from graphfeed.graph.model.schema import Key
 from graphfeed.kafka.cluster import Cluster
@@ -58,4 +58,4 @@ class DeadLetters:
         return ids
 
     def _id(self, *identity: Key) -> str:
-        return letter_id("consumer", self._consumer, fingerprint(*identity))
+        return dead_letter_id_of("consumer", self._consumer, fingerprint(*identity))

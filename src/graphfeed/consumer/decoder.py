@@ -46,7 +46,7 @@ class MessageDecoder:
             project.topic(name): _TopicDecoder(project, name, mapper, schemas) for name, mapper in model.mappers.items()
         }
 
-    def translate(
+    def decode(
         self, groups: Iterable[list[Message]], find_loaded: Callable[[list[Change]], set[int]] | None = None
     ) -> DecodedBatch:
         """Each group has messages of one topic. Upserts whose indexes `find_loaded` returns are dropped undecoded."""
@@ -86,7 +86,7 @@ class _TopicDecoder:
             raise BadRecord(f"the message's key is empty, or over {limits.KEY_BYTES:,} bytes")
         try:
             key = self._parse_key(data.decode())
-        except (TypeError, ValueError, RecursionError):
+        except TypeError, ValueError, RecursionError:
             raise BadRecord(_BAD_KEY) from None
         parts = key if len(self._key_classes) > 1 else [key]
         overflows = any(type(part) is int and part not in _INT64 for part in parts)

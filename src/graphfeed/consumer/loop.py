@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from graphfeed.consumer.batch_writer import BatchWriter, WriteResult
 from graphfeed.consumer.partition_buffer import MessageBatch
 from graphfeed.consumer.readers import TopicReader
-from graphfeed.dlq.flood import FloodGauge
+from graphfeed.dlq.flood import RejectRate
 from graphfeed.errors import Flood, Stopped
 from graphfeed.kafka.cluster import Offsets
 from graphfeed.util.tally import Tally
@@ -34,7 +34,7 @@ class ConsumerLoop:
         self._in_flight: dict[Future[WriteResult], MessageBatch] = {}
         self._has_written = False
         self._last_write = time.monotonic()
-        self._gauge = FloodGauge()
+        self._reject_rate = RejectRate()
 
     def run(self, target: Target) -> bool:
         """Block until the target is reached and return True, or return False when asked to stop.
@@ -91,7 +91,7 @@ class ConsumerLoop:
             result = future.result()
             self._reader.store_offsets(self._reader.buffer.finish(batch))
             result.add_to(self._tally)
-            if self._gauge.trips(result.read, result.rejected) and result.rejected:
+            if self._reject_rate.trips(result.read, result.rejected) and result.rejected:
                 last_reject = result.rejected[max(result.rejected)]
             self._last_write = time.monotonic()
             self._has_written |= result.read > 0 or not self._in_flight

@@ -8,7 +8,6 @@ or quarantined.
 import logging
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from graphfeed import limits
 from graphfeed.config.base import Model
@@ -21,9 +20,7 @@ from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Offsets
 from graphfeed.kafka.state import read_state
 from graphfeed.util.tally import Tally
-
-if TYPE_CHECKING:
-    from graphfeed.consumer.batch_writer import BatchWriter
+lazy from graphfeed.consumer.batch_writer import BatchWriter
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +35,7 @@ class _DeleteSetting(Model):
     delete_missing: bool = False
 
 
-def mark_unconfirmed(writer: "BatchWriter", state: ConsumerState) -> None:
+def mark_unconfirmed(writer: BatchWriter, state: ConsumerState) -> None:
     """Returns once the new topics may be loaded."""
     for producer, mapper in writer.model.mappers.items():
         topic = writer.project.topic(producer)
@@ -47,26 +44,28 @@ def mark_unconfirmed(writer: "BatchWriter", state: ConsumerState) -> None:
             _mark(writer, mapper.record_type, topic, state.lost[topic])
 
 
-def _mark(writer: "BatchWriter", record_type: RecordType, topic: str, lost: LostTopic) -> None:
+def _mark(writer: BatchWriter, record_type: RecordType, topic: str, lost: LostTopic) -> None:
     for peer in writer.model.peers[record_type.id]:
         for page in writer.graph.records(writer.model.schemas.record_type(peer)):
             # If another worker has finished meanwhile, this page may have record states from the new topic.
-            if writer.stored().lost.get(topic) != lost:
+            if writer.state().lost.get(topic) != lost:
                 return
             items = [Change(record_type.id, key, each.sequence, each.version, None) for key, each in page.items()]
-            writer.close_letters(writer.in_turn().apply(Changes(items, writer.model.peers, unconfirm=True), {}))
+            writer.close_dead_letters(
+                writer.writable_graph().apply(Changes(items, writer.model.peers, unconfirm=True), {})
+            )
 
     def mark_done(state: ConsumerState) -> None:
         if state.lost.get(topic) == lost:
             state.lost[topic].unconfirmed = True
 
-    writer.in_turn().edit_state(mark_done)
+    writer.writable_graph().edit_state(mark_done)
 
 
 class TopicWatch:
     """Watches a consumer's topics while it runs. Create it just after the writer has opened."""
 
-    def __init__(self, writer: "BatchWriter", tally: Tally) -> None:
+    def __init__(self, writer: BatchWriter, tally: Tally) -> None:
         self._writer, self._tally = writer, tally
         self._lost = dict(writer.lost)
         self._complete_at: dict[str, Offsets] = {}
@@ -115,12 +114,12 @@ class TopicWatch:
                 items = [
                     Change(record_type.id, key, UNCONFIRMED, each.version, DELETED) for key, each in absent.items()
                 ]
-                outcome = writer.in_turn().apply(Changes(items, writer.model.peers), {})
+                outcome = writer.writable_graph().apply(Changes(items, writer.model.peers), {})
                 self._tally.counts["deleted"] += outcome.records["deleted"]
                 self._tally.by_type.update(outcome.by_type)
             else:
                 live = {key: record for key, record in absent.items() if record.is_live()}
-                writer.withhold(producer, live, _ABSENT)
+                writer.quarantine(producer, live, _ABSENT)
                 self._tally.counts["rejected"] += len(live)
 
     def _may_delete(self, producer: str, record_type: RecordType, topic: str) -> bool:
@@ -140,14 +139,14 @@ class TopicWatch:
                 del state.lost[topic]
 
         if len(self._writer.model.peers[record_type.id]) > 1:
-            self._writer.weigh_again(record_type.id)
-        self._writer.in_turn().edit_state(forget)
+            self._writer.reload_peers(record_type.id)
+        self._writer.writable_graph().edit_state(forget)
         del self._lost[topic]
 
     def _pages(self, record_type: RecordType, topic: str) -> Iterator[dict[Key, RecordState]]:
         """The records' states, for as long as the graph is still being compared with the same new topic."""
         for page in self._writer.graph.records(record_type):
-            if self._writer.stored().lost.get(topic) != LostTopic(self._lost[topic].topic_id, unconfirmed=True):
+            if self._writer.state().lost.get(topic) != LostTopic(self._lost[topic].topic_id, unconfirmed=True):
                 return
             yield page
 

@@ -4,7 +4,6 @@ Each step can be repeated, and stays noted in the graph until it is done, so a k
 """
 
 import logging
-from typing import TYPE_CHECKING
 
 from graphfeed.errors import Stopped
 from graphfeed.graph.model.changes import Change, Changes
@@ -12,14 +11,12 @@ from graphfeed.graph.model.conflicts import former_record_types
 from graphfeed.graph.model.consumer_state import ConsumerState, Task
 from graphfeed.graph.model.schema import RecordType, can_be_public, is_grant
 from graphfeed.kafka.scan import scan
-
-if TYPE_CHECKING:
-    from graphfeed.consumer.batch_writer import BatchWriter
+lazy from graphfeed.consumer.batch_writer import BatchWriter
 
 log = logging.getLogger(__name__)
 
 
-def maintain(writer: "BatchWriter", state: ConsumerState) -> None:
+def maintain(writer: BatchWriter, state: ConsumerState) -> None:
     for record_type in former_record_types(writer.model.layout, state):
         _revoke_grants(writer, record_type)
     if "rewrite" in state.tasks:
@@ -30,7 +27,7 @@ def maintain(writer: "BatchWriter", state: ConsumerState) -> None:
         _finish(writer, "resolve")
 
 
-def _revoke_grants(writer: "BatchWriter", record_type: RecordType) -> None:
+def _revoke_grants(writer: BatchWriter, record_type: RecordType) -> None:
     """No mapping keeps the readers of these records up to date any more, so nobody may read them."""
     for page in writer.graph.records(record_type):
         rejects = []
@@ -39,10 +36,10 @@ def _revoke_grants(writer: "BatchWriter", record_type: RecordType) -> None:
             if not record.quarantine and any(is_grant(each) or can_be_public(each) for each in elements):
                 rejects.append(Change(record_type.id, key, record.sequence, record.version, None))
         if rejects:
-            writer.in_turn().apply(Changes(rejects), {})
+            writer.writable_graph().apply(Changes(rejects), {})
 
 
-def _rewrite(writer: "BatchWriter") -> None:
+def _rewrite(writer: BatchWriter) -> None:
     """Write each record that the graph has loaded again, from the topics."""
     log.info("bringing the graph's bookkeeping up to date from the topics; this happens once")
     loaded = {partition: progress.offset for partition, progress in writer.graph.progress().items()}
@@ -54,7 +51,7 @@ def _rewrite(writer: "BatchWriter") -> None:
         writer.load_again(messages)
 
 
-def _resolve(writer: "BatchWriter", state: ConsumerState) -> None:
+def _resolve(writer: BatchWriter, state: ConsumerState) -> None:
     """Format 1 kept the values of deleted records on shared nodes. A label's last consumer to upgrade removes them."""
     schemas = writer.model.schemas
     node_types = state.shared_node_types(schemas)
@@ -62,8 +59,8 @@ def _resolve(writer: "BatchWriter", state: ConsumerState) -> None:
         if other.lacks_shared_values():
             node_types -= other.shared_node_types(schemas)
     for node_type in sorted(node_types):
-        writer.in_turn().resolve_shared(node_type)
+        writer.writable_graph().resolve_shared(node_type)
 
 
-def _finish(writer: "BatchWriter", *tasks: Task) -> None:
-    writer.in_turn().edit_state(lambda state: state.tasks.difference_update(tasks))
+def _finish(writer: BatchWriter, *tasks: Task) -> None:
+    writer.writable_graph().edit_state(lambda state: state.tasks.difference_update(tasks))

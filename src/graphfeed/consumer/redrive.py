@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 
 from graphfeed.consumer.batch_writer import BatchWriter
-from graphfeed.dlq.letters import DeadLetter, letter_id, post, read_letters
+from graphfeed.dlq.dead_letters import DeadLetter, dead_letter_id_of, post, read_dead_letters
 from graphfeed.kafka.cluster import Offsets
 from graphfeed.kafka.envelope import REJECT_SUFFIX
 from graphfeed.kafka.scan import Address, address_of, offset_of, partition_of, scan
@@ -19,7 +19,7 @@ def redrive(writer: BatchWriter, tally: Tally) -> None:
     So it also closes if the message was superseded or compacted away, or if its topic is gone or no longer mapped.
     """
     ends = {partition: extent.end for partition, extent in writer.open().items()}
-    dead_letters = read_letters(writer.cluster, letter_id("consumer", writer.name, ""))
+    dead_letters = read_dead_letters(writer.cluster, dead_letter_id_of("consumer", writer.name, ""))
     skipped = _with_newer_message(writer, list(dead_letters.values()), ends)
     if skipped:
         log.warning("some dead letters have a newer message that is not loaded yet; run `graphfeed consume --once`")

@@ -33,7 +33,7 @@ def replay(writer: BatchWriter, tally: Tally, since: int | None = None) -> None:
     if is_full:
         if writer.retrying(_remove_unmapped, writer, tally):
             load(rewrite=True)
-        writer.retrying(lambda: writer.in_turn().mark_replayed())
+        writer.retrying(lambda: writer.writable_graph().mark_replayed())
 
 
 def forget(graph: Graph, record_type: RecordType, tally: Tally) -> None:
@@ -50,9 +50,9 @@ def _remove_unmapped(writer: BatchWriter, tally: Tally) -> bool:
 
     Returns whether one shared its nodes with a current record type, whose children may have been removed with it.
     """
-    graph, needs_rewrite = writer.in_turn(), False
+    graph, needs_rewrite = writer.writable_graph(), False
     node_types = {mapper.record_type.node_type for mapper in writer.model.mappers.values()}
-    for record_type in former_record_types(writer.model.layout, writer.stored()):
+    for record_type in former_record_types(writer.model.layout, writer.state()):
         needs_rewrite |= record_type.node_type in node_types
         forget(graph, record_type, tally)
     return needs_rewrite

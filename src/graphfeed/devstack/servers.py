@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 
 from graphfeed.errors import GraphfeedError, UnsetVariable
+lazy from graphfeed.devstack.local import Stack
 
 log = logging.getLogger(__name__)
 
@@ -15,8 +16,6 @@ def locate(server: str, variables: Mapping[str, str]) -> Mapping[str, str]:
     name = ADDRESSES[server]
     if variables.get(name):
         return variables
-    from graphfeed.devstack.local import Stack
-
     local = Stack(variables.get("GRAPHFEED_HOME")).variables()
     if name not in local:
         raise GraphfeedError(f"{name} is not set, and the local stack is down; set it, or run `graphfeed stack up`")
@@ -28,8 +27,6 @@ def start_unnamed(servers: Iterable[str], variables: Mapping[str, str]) -> list[
     unnamed = [server for server in servers if server in ADDRESSES and not variables.get(ADDRESSES[server])]
     if not unnamed:
         return []
-    from graphfeed.devstack.local import Stack
-
     log.info("%s not set: using the local stack", " and ".join(ADDRESSES[server] for server in unnamed))
     return Stack(variables.get("GRAPHFEED_HOME")).up(unnamed)
 

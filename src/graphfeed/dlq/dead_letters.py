@@ -10,7 +10,7 @@ from graphfeed import limits
 from graphfeed.errors import GraphfeedError
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.scan import latest_values
-from graphfeed.kafka.topics import letters_topic
+from graphfeed.kafka.topics import dead_letter_topic
 from graphfeed.kafka.write import truncate, write
 from graphfeed.util import exact_json
 
@@ -44,20 +44,20 @@ class DeadLetter(msgspec.Struct, kw_only=True):
         try:
             if len(msgspec.json.encode(self.values)) > _VALUES_BYTES:
                 self.values = None
-        except (TypeError, ValueError, OverflowError, RecursionError):
+        except TypeError, ValueError, OverflowError, RecursionError:
             self.values = None
 
 
 _decode_json = msgspec.json.Decoder(DeadLetter, float_hook=exact_json.number).decode
 
 
-def letter_id(side: str, name: str, *parts: object) -> str:
+def dead_letter_id_of(side: str, name: str, *parts: object) -> str:
     return "/".join(map(str, (side, name, *parts)))
 
 
-def read_letters(cluster: Cluster, prefix: str = "") -> dict[str, DeadLetter]:
+def read_dead_letters(cluster: Cluster, prefix: str = "") -> dict[str, DeadLetter]:
     """Return the open dead letters whose id starts with `prefix`, oldest first."""
-    values = latest_values(cluster, cluster.ends([(letters_topic(cluster.project.name), 0)]), prefix)
+    values = latest_values(cluster, cluster.ends([(dead_letter_topic(cluster.project.name), 0)]), prefix)
     found = {id: _decode(id, value) for id, value in values.items() if id.startswith(("producer/", "consumer/"))}
     if any(dead_letter.format > FORMAT for dead_letter in found.values()):
         raise GraphfeedError("a dead letter was written by a newer graphfeed; upgrade graphfeed")
@@ -68,7 +68,7 @@ def _decode(id: str, value: bytes) -> DeadLetter:
     """A damaged dead letter must not stop the job that reads it. It stays open, so that someone sees it."""
     try:
         return _decode_json(value)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except ValueError, msgspec.DecodeError, RecursionError:
         side: Any = id.split("/")[0]
         reason = "this dead letter cannot be read; it is damaged, or a newer graphfeed wrote it"
         return DeadLetter(side=side, name=id.split("/")[1], producer="", key=None, place="unknown", reason=reason)
@@ -78,4 +78,4 @@ def post(cluster: Cluster, dead_letters: Iterable[tuple[str, DeadLetter | None]]
     """Open dead letters by id, or close them with None, outside any transaction. Blocks until Kafka has them all."""
     encoded = [(id, None if each is None else exact_json.encode(each)) for id, each in dead_letters]
     if encoded:
-        write(cluster, letters_topic(cluster.project.name), encoded)
+        write(cluster, dead_letter_topic(cluster.project.name), encoded)

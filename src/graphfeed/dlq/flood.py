@@ -7,7 +7,7 @@ _WINDOW = 1000
 _MIN_REJECTS = 100
 
 
-class FloodGauge:
+class RejectRate:
     """Trips at 100 or more rejects that make up over half of the last 1,000 records."""
 
     def __init__(self) -> None:

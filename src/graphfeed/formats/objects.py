@@ -17,6 +17,7 @@ from graphfeed.formats.text import TextDecoder
 from graphfeed.records.batches import Batch
 from graphfeed.records.sizes import BATCH_ROWS, cut_by_bytes
 from graphfeed.records.values import json_text
+lazy from graphfeed.formats.expressions import compile_expression
 
 Convert = Callable[[Sequence[Any]], list[Any]]
 """Maps a whole column of values at once, giving one result for each."""
@@ -51,8 +52,6 @@ def _compile_path(path: str, at: Location = ()) -> Callable[[Any], Any]:
     keys = keys_of(path)
     if keys is not None:
         return functools.partial(_descend, keys)
-    from graphfeed.formats.expressions import compile_expression
-
     try:
         search = compile_expression(path)
     except ConfigError as error:
@@ -61,7 +60,7 @@ def _compile_path(path: str, at: Location = ()) -> Callable[[Any], Any]:
     def find(value: Any) -> Any:
         try:
             return search(value)
-        except (ValueError, TypeError, ArithmeticError, RecursionError):
+        except ValueError, TypeError, ArithmeticError, RecursionError:
             raise _PathError(f"the path {path} met a value of another type than it needs; allow for null") from None
 
     return find

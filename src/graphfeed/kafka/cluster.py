@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import (
     OFFSET_INVALID,
@@ -24,7 +24,6 @@ from graphfeed.config.settings import KAFKA_VARIABLES
 from graphfeed.devstack import servers
 from graphfeed.errors import Fenced, GraphfeedError, Outage, ProjectError, ServerError
 
-T = TypeVar("T")
 Partition = tuple[str, int]
 Offsets = dict[Partition, int]
 
@@ -264,7 +263,9 @@ class Cluster:
                 fix = "check KAFKA_BOOTSTRAP_SERVERS and KAFKA_SECURITY_PROTOCOL"
                 raise Outage(f"cannot reach Kafka at {self.address}: {cause}; {fix}")
 
-    def _client(self, create: Callable[[dict[str, Any]], T], defaults: dict[str, Any], required: dict[str, Any]) -> T:
+    def _client[T](
+        self, create: Callable[[dict[str, Any]], T], defaults: dict[str, Any], required: dict[str, Any]
+    ) -> T:
         """The user's settings override `defaults`, but never `required`."""
         try:
             return create(_COMMON | {"bootstrap.servers": self.address} | defaults | self._settings | required)

@@ -48,7 +48,7 @@ def unpack(headers: Any) -> Envelope:
         if name == HEADER:
             try:
                 envelope = _decode(value)
-            except (msgspec.DecodeError, ValueError, TypeError):
+            except msgspec.DecodeError, ValueError, TypeError:
                 break
             if envelope.format > FORMAT:
                 raise GraphfeedError("a message was written by a newer graphfeed; upgrade graphfeed")

@@ -10,14 +10,13 @@ from graphfeed.avro.schema import Schema, schema_of
 from graphfeed.errors import BadRecord, GraphfeedError
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.state import read_state
+lazy from graphfeed.avro.registry import Registry
 
 
 def prefix_for(cluster: Cluster, topic: str, schema: Schema, stored: Mapping[bytes, Schema]) -> bytes:
     """Return the bytes with which a message names `schema`. `stored` has the topic's earlier schemas, by prefix."""
     if not cluster.project.variables.get("SCHEMA_REGISTRY_URL"):
         return single_object_prefix(schema)
-    from graphfeed.avro.registry import Registry
-
     with closing(Registry(cluster.project.variables, cluster.project.folder)) as registry:
         prefix = registry.register(topic, schema)
     if stored.get(prefix, schema)["fields"] != schema["fields"]:

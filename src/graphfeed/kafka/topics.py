@@ -31,7 +31,7 @@ def state_topic(project: str) -> str:
     return f"{project}._state"
 
 
-def letters_topic(project: str) -> str:
+def dead_letter_topic(project: str) -> str:
     return f"{project}._dead-letters"
 
 
@@ -41,7 +41,7 @@ def ensure(cluster: Cluster, producers: Iterable[str]) -> dict[str, Topic]:
     replicas = project.settings.replication or -1
     topics = {producer: project.topic(producer) for producer in producers}
     wanted = {name: NewTopic(name, project.settings.partitions, replicas, config=_RECORDS) for name in topics.values()}
-    for name in (state_topic(project.name), letters_topic(project.name)):
+    for name in (state_topic(project.name), dead_letter_topic(project.name)):
         wanted[name] = NewTopic(name, 1, replicas, config=_INTERNAL)
     found = describe(cluster, wanted)
     if missing := [topic for name, topic in wanted.items() if name not in found]:

@@ -9,7 +9,7 @@ from graphfeed.avro.evolution import check_evolution
 from graphfeed.avro.schema import Schema, schema_of
 from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
-from graphfeed.graph.backends.curiosity import fit
+from graphfeed.graph.backends.curiosity import checks as curiosity_checks
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.sources.registry import open_source
 
@@ -41,7 +41,7 @@ def checked_schema(project: Project, producer: str) -> Schema:
             try:
                 stored = json.loads(file.read_bytes())
                 check_evolution(stored, schema, f"{where} (delete that file if nothing was sent under it)")
-            except (json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError):
+            except json.JSONDecodeError, UnicodeDecodeError, LookupError, TypeError:
                 raise ProjectError(f"{where}: not a schema from `graphfeed schema`; delete it and run that") from None
     return schema
 
@@ -49,7 +49,7 @@ def checked_schema(project: Project, producer: str) -> Schema:
 def _check_consumer(project: Project, name: str) -> None:
     model = ProjectMappings(project, name)
     if project.consumer(name).graph == "curiosity":
-        fit.check(project, name, model)
+        curiosity_checks.check(project, name, model)
 
 
 def _check_producer(project: Project, name: str) -> None:

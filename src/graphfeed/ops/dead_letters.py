@@ -5,31 +5,31 @@ from collections.abc import Collection
 from contextlib import closing
 
 from graphfeed.config.project import Project
-from graphfeed.dlq.letters import DeadLetter, read_letters
+from graphfeed.dlq.dead_letters import DeadLetter, read_dead_letters
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.util.tally import Tally
+lazy from graphfeed.consumer.batch_writer import BatchWriter
+lazy from graphfeed.consumer.redrive import redrive as redrive_consumer
+lazy from graphfeed.producer.loop import ProducerLoop
 
 
-def open_letters(cluster: Cluster, producers: Collection[str], consumers: Collection[str]) -> dict[str, DeadLetter]:
+def open_dead_letters(
+    cluster: Cluster, producers: Collection[str], consumers: Collection[str]
+) -> dict[str, DeadLetter]:
     """Return the open dead letters of the named producers and consumers, by id."""
-    if not topics.describe(cluster, [topics.letters_topic(cluster.project.name)]):
+    if not topics.describe(cluster, [topics.dead_letter_topic(cluster.project.name)]):
         return {}
     names = {"producer": producers, "consumer": consumers}
-    return {id: each for id, each in read_letters(cluster).items() if each.name in names[each.side]}
+    return {id: each for id, each in read_dead_letters(cluster).items() if each.name in names[each.side]}
 
 
 def redrive(project: Project, side: str, name: str) -> Tally:
-    """Retry one producer's or consumer's dead letters. The imports are late, so that `status` starts quickly."""
+    """Retry one producer's or consumer's dead letters."""
     tally, stop = Tally(), threading.Event()
     if side == "producer":
-        from graphfeed.producer.loop import ProducerLoop
-
         ProducerLoop(project, name, stop, tally).redrive()
     else:
-        from graphfeed.consumer import redrive
-        from graphfeed.consumer.batch_writer import BatchWriter
-
         with closing(BatchWriter(project, name, stop)) as writer:
-            redrive.redrive(writer, tally)
+            redrive_consumer(writer, tally)
     return tally

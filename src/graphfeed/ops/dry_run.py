@@ -29,7 +29,7 @@ def dry_run(project: Project, consumer: str, stop: threading.Event) -> Tally:
         for messages in scan(cluster, starts, cluster.ends(topic.partitions)):
             if stop.is_set():
                 raise Stopped
-            batch = decoder.translate([messages])
+            batch = decoder.decode([messages])
             for message, change, reason in batch.rejects[: max(0, _LOGGED_REJECTS - tally.counts["rejected"])]:
                 log.warning("will reject %s: %s", unpack(message.headers()).place if change else topic.name, reason)
             tally.counts.update(read=len(messages), rejected=len(batch.rejects))

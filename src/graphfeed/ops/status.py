@@ -15,7 +15,7 @@ from graphfeed.kafka.cluster import Cluster, Offsets, Partition
 from graphfeed.kafka.job_errors import JobError, read_errors
 from graphfeed.kafka.scan import scan
 from graphfeed.kafka.state import ProducerState, read_state
-from graphfeed.ops.dead_letters import open_letters
+from graphfeed.ops.dead_letters import open_dead_letters
 from graphfeed.util.epoch import iso_millis
 
 _SCANNED_OFFSETS = 500
@@ -66,7 +66,7 @@ def status(cluster: Cluster, producers: list[str], consumers: list[str]) -> Stat
     has_run = topics.describe(cluster, [topics.state_topic(cluster.project.name)])
     states = read_state(cluster).producers if has_run else {}
     errors = read_errors(cluster) if has_run else {}
-    counts = Counter((each.side, each.name) for each in open_letters(cluster, producers, consumers).values())
+    counts = Counter((each.side, each.name) for each in open_dead_letters(cluster, producers, consumers).values())
     result = Status(cluster.project.name, iso_millis(time.time() * 1e6), [], [])
     for name in producers:
         state = states.get(name, ProducerState())

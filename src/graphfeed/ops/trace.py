@@ -14,7 +14,7 @@ from confluent_kafka import Message
 from graphfeed.avro.codec import Decoder
 from graphfeed.avro.schema import schema_of
 from graphfeed.config.contract import Contract
-from graphfeed.dlq.letters import DeadLetter
+from graphfeed.dlq.dead_letters import DeadLetter
 from graphfeed.errors import BadRecord
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
@@ -23,7 +23,7 @@ from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import REJECT_SUFFIX, unpack
 from graphfeed.kafka.scan import offset_of, partition_of, scan
 from graphfeed.kafka.schemas import Schemas
-from graphfeed.ops.dead_letters import open_letters
+from graphfeed.ops.dead_letters import open_dead_letters
 from graphfeed.ops.record_view import RecordView, record_view
 from graphfeed.records.keys import key_reader, key_texts
 from graphfeed.records.times import parse_date, parse_time
@@ -61,7 +61,7 @@ class Trace:
 def trace(cluster: Cluster, key: str, producers: list[str], consumers: list[str]) -> Iterator[Trace]:
     """Yields a trace for each producer that has a record with the key."""
     project = cluster.project
-    letters = open_letters(cluster, producers, consumers).values()
+    letters = open_dead_letters(cluster, producers, consumers).values()
     for producer in producers:
         contract = project.contract(producer)
         if (text := _key_text(key, contract)) is None:
@@ -86,7 +86,7 @@ def _key_text(given: str, contract: Contract) -> str | None:
     try:
         parts = msgspec.json.decode(given, type=list[str | int]) if len(types) > 1 else [given]
         return key_texts([[_typed(part, type, contract.timezone)] for part, type in zip(parts, types, strict=True)])[0]
-    except (ValueError, msgspec.DecodeError):
+    except ValueError, msgspec.DecodeError:
         return None
 
 

@@ -78,7 +78,7 @@ class AbsentRecords:
     def needs_second_read(self, result: ReadResult) -> bool:
         """With unstable pagination a read can miss a record, so a record is deleted only if two reads lack it."""
         read = result.read
-        if not (self._delete_missing and read.complete and read.slippery):
+        if not (self._delete_missing and read.complete and read.is_unstable):
             return False
         _, absent = self._store.count_live(_possible_parents(read.failed | read.ignored))
         return absent > 0

@@ -26,7 +26,7 @@ class CacheError(GraphfeedError):
 
     def __init__(self, cause: object) -> None:
         hint = "if its disk or that of TMPDIR is full, free some space, or set GRAPHFEED_LEDGERS to another folder"
-        super().__init__(f"cannot write the producer's cache in {folders.ledgers()}: {cause}; {hint}")
+        super().__init__(f"cannot write the producer's cache in {folders.producer_caches()}: {cause}; {hint}")
 
 
 def is_corruption(error: sqlite3.Error) -> bool:
@@ -48,7 +48,7 @@ class CacheFiles:
         )
         try:
             for slot in count():
-                self._lock = folders.ledgers() / f"{self._stem}.{slot}.lock"
+                self._lock = folders.producer_caches() / f"{self._stem}.{slot}.lock"
                 with suppress(Timeout):
                     resources.enter_context(_locked(self._lock))
                     break
@@ -74,7 +74,7 @@ class CacheFiles:
         return highest
 
     def _obsolete(self) -> list[Path]:
-        folder, topic = folders.ledgers(), self._topic
+        folder, topic = folders.producer_caches(), self._topic
         # File names of format 2 do not include the cluster, so only those of the current topic can be recognised.
         obsolete = list(folder.glob(f"{topic.name}.{fingerprint(2, topic.name, topic.id, self._start_offsets)}.*.lock"))
         others: defaultdict[str, list[tuple[Path, str]]] = defaultdict(list)

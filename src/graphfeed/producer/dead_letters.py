@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from functools import cached_property
 
-from graphfeed.dlq.flood import FloodGauge
-from graphfeed.dlq.letters import DeadLetter, letter_id, read_letters
+from graphfeed.dlq.dead_letters import DeadLetter, dead_letter_id_of, read_dead_letters
+from graphfeed.dlq.flood import RejectRate
 from graphfeed.errors import Flood
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.envelope import Envelope
@@ -24,7 +24,7 @@ class DeadLetters:
     def __init__(self, cluster: Cluster, producer: str, reader: RowReader, has_child_requests: bool = False) -> None:
         self._cluster, self._producer, self._reader = cluster, producer, reader
         self._has_child_requests = has_child_requests
-        self._gauge = FloodGauge()
+        self._reject_rate = RejectRate()
         self._bad_rows: dict[int, DeadLetter] = {}
         """By row index: the rejects since the last call of `flood` that may point to a wrong definition."""
         self.opened = 0
@@ -86,14 +86,14 @@ class DeadLetters:
     def flood(self, rows_read: int) -> Flood | None:
         """Count a batch and the rejects since the last call. Returns the error to raise if there are too many."""
         bad_rows, self._bad_rows = self._bad_rows, {}
-        if not (self._gauge.trips(rows_read, bad_rows) and bad_rows):
+        if not (self._reject_rate.trips(rows_read, bad_rows) and bad_rows):
             return None
         last = bad_rows[max(bad_rows)]
         hint = f"fix {self._cluster.project.producers[self._producer].where}, or the source"
         return Flood(f"stopped, since most records are rejected, such as {last.place}: {last.reason}; {hint}")
 
     def read_open(self) -> dict[str, DeadLetter]:
-        return read_letters(self._cluster, self._id(""))
+        return read_dead_letters(self._cluster, self._id(""))
 
     def redrivable(self) -> Iterator[tuple[str, DeadLetter, Row]]:
         """The id, dead letter and row of each rejected record that the current definition accepts."""
@@ -104,10 +104,10 @@ class DeadLetters:
 
     @cached_property
     def _keyless_places(self) -> dict[str, str]:
-        return {id: each.place for id, each in read_letters(self._cluster, self._id("content")).items()}
+        return {id: each.place for id, each in read_dead_letters(self._cluster, self._id("content")).items()}
 
     def _id(self, *parts: str) -> str:
-        return letter_id("producer", self._producer, *parts)
+        return dead_letter_id_of("producer", self._producer, *parts)
 
     def _open(
         self, outgoing: OutgoingBatch, id: str, key: str | None, row: Row | None, place: str, reason: str, sequence: int

@@ -22,7 +22,7 @@ _SILENCE_SECONDS = 120
 _STOP_SECONDS = 3
 
 
-def read_ahead(batches: Iterator[Batch], stop: Event, check: Callable[[], None]) -> Generator[Batch, None, None]:
+def read_ahead(batches: Iterator[Batch], stop: Event, check: Callable[[], None]) -> Generator[Batch]:
     """Fetch each batch while the previous one is sent. `check` is called regularly while the source blocks."""
     requests: SimpleQueue[bool] = SimpleQueue()
     results: SimpleQueue[Batch | BaseException | None] = SimpleQueue()

@@ -52,7 +52,7 @@ class Session:
         self._cluster, self._name, self._producer, self._tally, self._stop = cluster, name, producer, tally, stop
         self._traits = source_traits(producer)
         self._topic = topic = topics.ensure(cluster, [name])[name]
-        internal = [topics.state_topic(cluster.project.name), topics.letters_topic(cluster.project.name)]
+        internal = [topics.state_topic(cluster.project.name), topics.dead_letter_topic(cluster.project.name)]
         internal_ids = topics.ids(cluster, internal)
         self._topic_ids = dict(zip([topic.name, *internal], [topic.id, *internal_ids], strict=True))
         self._topics_checked_at = time.monotonic()
@@ -87,7 +87,7 @@ class Session:
             state.position = None
         state.copy, state.definition, state.topic_id, state.own_topic_ids = instance, definition, topic_id, internal_ids
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Session:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -191,11 +191,11 @@ class Session:
         result.unreadable_keys = detector.unreadable_keys
         return result
 
-    def _batches(self, read: Read) -> Generator[Batch, None, None]:
+    def _batches(self, read: Read) -> Generator[Batch]:
         assert self._files is not None
         return read_ahead(cached_batches(read, self._files.parse_cache, self._reader), self._stop, self.check)
 
-    def _checked_batches(self, read: Read, options: PollOptions) -> Generator[Batch, None, None]:
+    def _checked_batches(self, read: Read, options: PollOptions) -> Generator[Batch]:
         if not self._traits.may_be_truncated:
             return self._batches(read)
         folder, has_footer = self._cluster.project.folder, self._state.keyless_rows > 0

@@ -10,11 +10,11 @@ from typing import Any
 from confluent_kafka import KafkaException
 
 from graphfeed import limits
-from graphfeed.dlq.letters import DeadLetter
+from graphfeed.dlq.dead_letters import DeadLetter
 from graphfeed.kafka.cluster import TIMEOUT, Cluster, Partition, translating
 from graphfeed.kafka.envelope import HEADER, Envelope, pack
 from graphfeed.kafka.state import ProducerState, entries
-from graphfeed.kafka.topics import letters_topic, state_topic
+from graphfeed.kafka.topics import dead_letter_topic, state_topic
 from graphfeed.util import exact_json
 
 _QUEUE_BYTES = 8 * limits.MIB
@@ -33,7 +33,7 @@ OutgoingMessage = tuple[str, bytes | None, Envelope]
 class OutgoingBatch:
     messages: list[OutgoingMessage] = field(default_factory=list)
     dead_letters: dict[str, DeadLetter | None] = field(default_factory=dict)
-    """By id. None closes a dead dead_letter."""
+    """By id. None closes a dead letter."""
     schemas: dict[str, bytes] = field(default_factory=dict)
     size: int = 0
     rows: int = 0
@@ -53,7 +53,7 @@ class TransactionalWriter:
         self._kafka = cluster.producer(transactional_id=self._topic)
         with translating():
             self._kafka.init_transactions(TIMEOUT)
-            internal = [(state_topic(self._project), 0), (letters_topic(self._project), 0)]
+            internal = [(state_topic(self._project), 0), (dead_letter_topic(self._project), 0)]
             self._abort_hanging_transactions(cluster, partitions + internal)
         self._condition = threading.Condition()
         self._queue: list[OutgoingBatch] = []
@@ -152,7 +152,7 @@ class TransactionalWriter:
             # Positional arguments, because `headers=` makes each call half as slow again.
             produce(topic, value, key, _ANY_PARTITION, None, None, _NOW, [(HEADER, pack(envelope))])
         for key, dead_letter in outgoing.dead_letters.items():
-            produce(letters_topic(self._project), exact_json.encode(dead_letter) if dead_letter else None, key)
+            produce(dead_letter_topic(self._project), exact_json.encode(dead_letter) if dead_letter else None, key)
 
     def _run(self) -> None:
         """What is queued during one commit goes into the next. When idle, an empty commit detects fencing."""

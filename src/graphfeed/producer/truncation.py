@@ -27,7 +27,7 @@ class TruncationCheck:
         self._lost_columns: dict[str, list[str]] = {}
         self._errors: list[str] = []
 
-    def filter(self, batches: Generator[Batch, None, None], read: Read, trusted: bool) -> Generator[Batch, None, None]:
+    def filter(self, batches: Generator[Batch], read: Read, trusted: bool) -> Generator[Batch]:
         """Pass on all but the refused rows, then raise SourceError if there were any. A `trusted` read has none."""
         try:
             with closing(batches):

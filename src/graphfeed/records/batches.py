@@ -78,7 +78,7 @@ class Read:
     batches: Iterator[Batch]
     complete: bool = False
     """The read lists every record of the source, so a record that it lacks may be deleted."""
-    slippery: bool = False
+    is_unstable: bool = False
     """The pagination is unstable: a record can move between pages unseen, so a second read must confirm an absence."""
     continues_log: bool = False
     """The read continues a log, which still has every version that earlier reads listed."""

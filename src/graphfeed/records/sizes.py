@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from graphfeed import limits
 from graphfeed.records.batches import Batch
@@ -10,7 +10,6 @@ from graphfeed.records.batches import Batch
 BATCH_ROWS = 2000
 BATCH_BYTES = 2 * limits.MIB
 
-_Item = TypeVar("_Item")
 _CELL_BYTES = 8
 
 
@@ -26,9 +25,9 @@ def size_of(row: Sequence[Any]) -> int:
     return size
 
 
-def groups(items: Iterable[_Item], size: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+def groups[Item](items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
     """The items in order, a batch at a time. Only a group's last item can take it past BATCH_BYTES."""
-    group: list[_Item] = []
+    group: list[Item] = []
     total = 0
     for item in items:
         group.append(item)

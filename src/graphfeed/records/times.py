@@ -7,6 +7,8 @@ from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
+lazy from dateutil import parser
+
 from graphfeed.config.contract import EPOCH_UNITS
 from graphfeed.util import epoch
 
@@ -93,8 +95,6 @@ def _parse_free_text(text: str) -> datetime:
         raise _TimeError('the order of day and month is ambiguous; set `format:` to "%d/%m/%Y" or "%m/%d/%Y"')
     if len(text) > 100 or not re.search(r"(?<![\d+-])\d{4}|-[A-Za-z]{3}-\d{4}", text):
         raise ValueError
-    from dateutil import parser
-
     # dateutil reads GMT+2 as POSIX does, as two hours behind UTC.
     text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)", "", text)
     # It also fills in missing parts from a default, so parsing with two defaults shows whether any are missing.
@@ -136,7 +136,7 @@ def _parse(value: Any, format: str | None) -> datetime:
         raise
     except OverflowError:
         raise _TimeError("the time is outside the years 1 to 9999; check the field's `format:`") from None
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise _TimeError(_UNKNOWN) from None
 
 

@@ -135,5 +135,5 @@ def to_json(value: Any) -> str:
         text = value if isinstance(value, str) else json_text(value)
         msgspec.json.decode(text, type=msgspec.Raw)
         return msgspec.json.format(text, indent=-1)
-    except (msgspec.MsgspecError, ValueError, TypeError, RecursionError):
+    except msgspec.MsgspecError, ValueError, TypeError, RecursionError:
         raise ValueError("not valid JSON; fix the value, or use type string") from None

@@ -70,7 +70,7 @@ class _Parent(logging.Handler):
         """Returns the error that ended the job's previous process, if any. Raises Stopped if the parent has gone."""
         try:
             start: tuple[bool, str | None] = self._pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise Stopped from None
         producers_done, previous_error = start
         if producers_done:

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from graphfeed.config.project import Project
-from graphfeed.consumer.batch_writer import BatchWriter
-from graphfeed.consumer.consume import consume, load_filtered
-from graphfeed.consumer.replay import replay
 from graphfeed.graph.backends import registry
-from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.changes import LoadFilter
-from graphfeed.producer.loop import ProducerLoop
-from graphfeed.producer.session import PollOptions
 from graphfeed.runtime.tuning import tuned
 from graphfeed.util.retry import retry_through_outages
 from graphfeed.util.tally import Tally
+lazy from graphfeed.consumer.batch_writer import BatchWriter
+lazy from graphfeed.consumer.consume import consume, load_filtered
+lazy from graphfeed.consumer.replay import replay
+lazy from graphfeed.graph.mapping.compiler import ProjectMappings
+lazy from graphfeed.producer.loop import ProducerLoop
+lazy from graphfeed.producer.session import PollOptions
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Job:
     """Its number among a consumer's workers, from 1. It is 0 if there is only one."""
     full: bool = False
     allow_deletes: bool = False
-    only: LoadFilter | None = None
+    load_filter: LoadFilter | None = None
     since: int | None = None
     """Where a replay starts, in microseconds since 1970."""
     accept_older: bool = False
@@ -50,10 +50,10 @@ class Job:
         if self.kind == "producer":
             options = PollOptions(self.full, self.allow_deletes, self.accept_older)
             return ProducerLoop(project, self.name, stop, tally, once=self.once, options=options).run()
-        with closing(BatchWriter(project, self.name, stop, self.only, client)) as writer:
+        with closing(BatchWriter(project, self.name, stop, self.load_filter, client)) as writer:
             if self.kind == "replay":
                 return replay(writer, tally, self.since)
-            if self.only:
+            if self.load_filter:
                 return load_filtered(writer, tally, producers_done)
             return consume(writer, tally, producers_done if self.once else None)
 

@@ -23,7 +23,7 @@ def monitored(
     project: Project, job: Job, stop: threading.Event, tally: Tally, previous_error: str | None = None
 ) -> Iterator[None]:
     """Watch the job that runs in the block. `previous_error` is stored first, since a killed process cannot do it."""
-    if job.kind == "replay" or job.only:
+    if job.kind == "replay" or job.load_filter:
         # These run beside the consumer, and their outcome says nothing about it.
         yield
         return
@@ -32,7 +32,7 @@ def monitored(
     try:
         yield
         monitor.succeeded = not stop.is_set()
-    except (Stopped, KeyboardInterrupt):
+    except Stopped, KeyboardInterrupt:
         raise
     except (Fenced, SourceError) as error:
         # A producer stores a failed read itself, with its cursor. A job that is fenced after it was ready has been

@@ -113,7 +113,7 @@ class Supervisor:
                 continue
             try:
                 message = worker.pipe.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 worker.killed = True
                 message = "end", worker.current, None if self._stop.is_set() else Crash("its process was killed")
             match message:

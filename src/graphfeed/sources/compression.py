@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
+lazy from xopen import xopen
+
 from graphfeed import limits
 from graphfeed.errors import SourceError, Stopped
 
@@ -37,8 +39,6 @@ class _LimitedReader:
 @contextlib.contextmanager
 def unpacking(raw: BinaryIO, name: str, stop: threading.Event) -> Iterator[BinaryIO]:
     """`raw` is read forwards only. It needs `peek`, and a `tell` that counts the bytes as stored or sent."""
-    from xopen import xopen
-
     with xopen(raw, "rb", threads=0) as stream:
         yield cast(BinaryIO, _LimitedReader(stream, raw, name, stop))
 

@@ -7,6 +7,10 @@ from graphfeed.config.producer import Producer
 from graphfeed.config.project import Project
 from graphfeed.formats import registry as formats
 from graphfeed.records.batches import Source, SourceTraits
+lazy from graphfeed.sources.files import FileSource
+lazy from graphfeed.sources.http.source import HttpSource
+lazy from graphfeed.sources.kafka import KafkaSource
+lazy from graphfeed.sources.python import PythonSource
 
 _TRUNCATABLE_FORMATS = ("csv", "yaml")
 
@@ -16,23 +20,15 @@ def open_source(project: Project, name: str, producer: Producer, stop: threading
     definition = project.producers[name]
     with definition.locating():
         if producer.http:
-            from graphfeed.sources.http.source import HttpSource
-
             return HttpSource(producer, project.folder, definition.where, stop)
         if producer.topic is not None:
-            from graphfeed.sources.kafka import KafkaSource
-
             return KafkaSource(project, producer, definition.where, stop)
         if producer.python is not None:
-            from graphfeed.sources.python import PythonSource
-
             # `python:` names either a generator function, or a class that implements Source itself.
             named = resolve(producer.python, project.folder, "python")
             source_class = named if isinstance(named, type) and hasattr(named, "read") else PythonSource
             source: Source = source_class(producer, project.folder, definition.where, stop)
             return source
-        from graphfeed.sources.files import FileSource
-
         return FileSource(producer, project.folder, definition.where, stop)
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture(scope="session")
-def graphfeed_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Servers"]:
+def graphfeed_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Servers]:
     """Kafka and Neo4j, started once for the whole run."""
     from graphfeed.testing.servers import start_servers
 
@@ -22,8 +22,8 @@ def graphfeed_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Ser
 
 @pytest.fixture
 def sandbox(
-    graphfeed_servers: "Servers", monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory
-) -> Iterator["Sandbox"]:
+    graphfeed_servers: Servers, monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Sandbox]:
     """Topics of the test's own and a clean graph. The environment names them, so commands use them too."""
     from graphfeed.testing.sandbox import Sandbox
 

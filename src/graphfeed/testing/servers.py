@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy from testcontainers.community.kafka import KafkaContainer
+lazy from testcontainers.community.neo4j import Neo4jContainer
+lazy from testcontainers.core.docker_client import DockerClient
+
 from graphfeed.devstack.local import Stack
 
 # This is Kafka 3.8. Kafka 3.9.0, in cp-kafka 7.9.0, refuses the controller's listener that testcontainers sets
@@ -45,8 +49,6 @@ def start_servers(home: Path) -> Iterator[Servers]:
 
 def _docker_is_available() -> bool:
     try:
-        from testcontainers.core.docker_client import DockerClient
-
         return bool(DockerClient(timeout=5).client.ping())
     except Exception:
         return False
@@ -54,8 +56,6 @@ def _docker_is_available() -> bool:
 
 def kafka_container() -> Any:
     """The Kafka container with its settings, not yet started."""
-    from testcontainers.community.kafka import KafkaContainer
-
     kafka = KafkaContainer(KAFKA_IMAGE).with_kraft()
     # By default a broker wants three replicas of its transaction log.
     for setting in ("REPLICATION_FACTOR", "MIN_ISR", "NUM_PARTITIONS"):
@@ -66,8 +66,6 @@ def kafka_container() -> Any:
 
 @contextmanager
 def _containers() -> Iterator[dict[str, str]]:
-    from testcontainers.community.neo4j import Neo4jContainer
-
     password = secrets.token_hex(16)
     with kafka_container() as kafka, Neo4jContainer(NEO4J_IMAGE, username="neo4j", password=password) as neo4j:
         yield {

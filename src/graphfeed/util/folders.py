@@ -16,6 +16,6 @@ def cache() -> Path:
     return platformdirs.user_cache_path("graphfeed")
 
 
-def ledgers() -> Path:
+def producer_caches() -> Path:
     """The producers' local state stores and parse caches. They can be deleted."""
     return Path(os.environ.get("GRAPHFEED_LEDGERS") or cache() / "ledgers")

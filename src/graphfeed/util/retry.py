@@ -5,13 +5,11 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from graphfeed.errors import Outage, ServerError, Stopped, Stuck
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 SERVER_ERROR_SECONDS = 60.0
 """How long a ServerError is retried. Any other Outage is retried without limit."""
@@ -58,7 +56,7 @@ _retrying: dict[int, tuple[tuple[threading.Event, ...], Failures]] = {}
 """By thread id, the stop events and the failures of that thread's innermost `retry_through_outages` call."""
 
 
-def retry_through_outages(work: Callable[[], T], stop: threading.Event, *others: threading.Event) -> T:
+def retry_through_outages[T](work: Callable[[], T], stop: threading.Event, *others: threading.Event) -> T:
     """Call `work` until it raises no Outage, however long that takes.
 
     Raises Stopped once one of the events is set, and Stuck if a ServerError persists.

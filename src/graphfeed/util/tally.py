@@ -23,10 +23,10 @@ class Tally:
     ready: bool = False
     """The job has reached its servers, and its last piece of work succeeded."""
 
-    def copy(self) -> "Tally":
+    def copy(self) -> Tally:
         """Safe while another thread counts, because `dict()` copies in one step."""
         return Tally(Counter(dict(self.counts)), Counter(dict(self.by_type)), self.total, self.ready)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.counts.update(other.counts)
         self.by_type.update(other.by_type)

@@ -79,7 +79,7 @@ class Poll:
     rows: list
     position: dict | None
     complete: bool
-    slippery: bool
+    is_unstable: bool
     error: str | None
     batches: list
     read: object
@@ -138,7 +138,7 @@ def attempt(source, position=None):
     except SourceError as failure:
         error = str(failure)
     rows = [list(row) for batch in batches for row in batch.rows]
-    return Poll(rows, position, read.complete, read.slippery, error, batches, read)
+    return Poll(rows, position, read.complete, read.is_unstable, error, batches, read)
 
 
 def poll(source, position=None):

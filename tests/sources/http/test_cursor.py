@@ -74,7 +74,7 @@ def test_a_row_that_moves_across_a_boundary_arrives(bench, style, count):
 
     server = bench.serve(answer)
     result = poll(bench.source(server.url, cursor=CURSOR, paginate={style: style}))
-    assert (result.ids, result.slippery) == (list(range(count)), True)
+    assert (result.ids, result.is_unstable) == (list(range(count)), True)
 
 
 def test_rows_with_no_cursor_or_a_wrong_one_are_delivered(bench):

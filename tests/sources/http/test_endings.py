@@ -321,7 +321,7 @@ def test_a_link_with_a_cursor_and_a_page_number_is_not_fetched_again(bench, para
 
 def test_a_token_that_is_a_page_number_is_unstable(bench):
     server = bench.serve(pages({"items": ROWS[:5], "next_page": 2}, {"items": ROWS[5:]}))
-    assert poll(bench.source(server.url, ITEMS, paginate={"token": "next_page", "param": "page"})).slippery
+    assert poll(bench.source(server.url, ITEMS, paginate={"token": "next_page", "param": "page"})).is_unstable
 
 
 def test_newest_first_does_not_stop_in_a_list_that_is_oldest_first(bench):

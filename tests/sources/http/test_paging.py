@@ -33,7 +33,7 @@ def test_each_pagination_style_lists_everything(bench, paginate, requests):
     server = bench.serve(everything)
     result = poll(bench.source(server.url, ITEMS, paginate=paginate))
     assert [row[0] for row in result.rows] == list(range(25))
-    assert (len(server.asked), result.complete, result.slippery) == (requests, True, "offset" in paginate)
+    assert (len(server.asked), result.complete, result.is_unstable) == (requests, True, "offset" in paginate)
 
 
 @pytest.mark.parametrize("style", ["page", "offset"])
@@ -77,7 +77,7 @@ def test_a_link_is_followed_through_an_empty_page(bench):
 def test_a_link_that_counts_records_is_unstable(bench, link, unstable):
     pages = iter([{"items": ROWS[:5], "next": link}, {"items": ROWS[5:]}])
     server = bench.serve(lambda _: next(pages))
-    assert poll(bench.source(server.url, ITEMS, paginate={"next_url": "next"})).slippery is unstable
+    assert poll(bench.source(server.url, ITEMS, paginate={"next_url": "next"})).is_unstable is unstable
 
 
 def test_a_list_that_ends_short_of_its_total_fails(bench):

@@ -33,7 +33,7 @@ def loads(data: bytes | str) -> Any:
     """
     try:
         return exact_json.decode(data)
-    except (msgspec.DecodeError, ValueError):
+    except msgspec.DecodeError, ValueError:
         return _LENIENT.decode(data if isinstance(data, str) else data.decode())
 
 

@@ -18,7 +18,7 @@ _SAMPLE_LINES = 1000
 def _is_json(line: str) -> bool:
     try:
         loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 

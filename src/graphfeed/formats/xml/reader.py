@@ -43,7 +43,7 @@ def _sized_batch(rows: list[tuple[list[Any], int]], origin: str, marks: Sequence
 
 
 class _Document:
-    def __init__(self, xml: "Xml", root: Element, name: str, where: str) -> None:
+    def __init__(self, xml: Xml, root: Element, name: str, where: str) -> None:
         self._xml, self._root, self._name, self._where = xml, root, name, where
 
     def value(self, path: str) -> Any:

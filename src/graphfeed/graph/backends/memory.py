@@ -29,7 +29,7 @@ class MemoryNode:
     properties: Properties = field(default_factory=dict)
     labels: set[str] = field(default_factory=set)
     """The labels beside that of its node type."""
-    edges: dict["MemoryEdge", None] = field(default_factory=dict)
+    edges: dict[MemoryEdge, None] = field(default_factory=dict)
 
     def is_owned(self) -> bool:
         return read_provenance(self.provenance).is_owned()

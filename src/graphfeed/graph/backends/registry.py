@@ -1,6 +1,6 @@
 """Picks the back end for a consumer's graph. Each back end is imported only when it is used."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphfeed.config.project import Project
 from graphfeed.graph.model import conflicts
@@ -9,28 +9,23 @@ from graphfeed.graph.model.inspection import Inspector
 from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.protocols import Graph
 from graphfeed.graph.model.schema_table import SchemaTable
-
-if TYPE_CHECKING:
-    from graphfeed.graph.backends.neo4j.connection import Connection
+lazy from graphfeed.graph.backends.curiosity.client import Client
+lazy from graphfeed.graph.backends.curiosity.graph import CuriosityGraph
+lazy from graphfeed.graph.backends.neo4j.connection import Connection
+lazy from graphfeed.graph.backends.neo4j.graph import Neo4jGraph
+lazy from graphfeed.graph.backends.neo4j.inspector import Neo4jInspector
 
 
 def connect(project: Project, consumer: str, layout: Layout, client: Any = None) -> Graph:
     """`client` is a Neo4j driver, or for Curiosity an httpx.Client, to use. It is then not closed."""
     if project.consumer(consumer).graph == "curiosity":
-        from graphfeed.graph.backends.curiosity.client import Client
-        from graphfeed.graph.backends.curiosity.graph import CuriosityGraph
-
         return CuriosityGraph(Client(project.variables, layout.group, client), layout)
-
-    from graphfeed.graph.backends.neo4j.graph import Neo4jGraph
 
     return Neo4jGraph(connect_neo4j(project, client), layout)
 
 
 def inspect(project: Project, schemas: SchemaTable | None = None, client: Any = None) -> Inspector:
     """Connect to the project's graph in order to read it. Only the Neo4j back end has an Inspector."""
-    from graphfeed.graph.backends.neo4j.inspector import Neo4jInspector
-
     teams = project.settings.teams or project.name
     return Neo4jInspector(connect_neo4j(project, client), schemas or SchemaTable(), teams)
 
@@ -49,9 +44,7 @@ def problems(project: Project, consumer: str, layout: Layout, states: dict[str, 
     return conflicts.problems(layout, states, takes_one_writer(project, consumer))
 
 
-def connect_neo4j(project: Project, driver: Any = None) -> "Connection":
-    from graphfeed.graph.backends.neo4j.connection import Connection
-
+def connect_neo4j(project: Project, driver: Any = None) -> Connection:
     # The local server has no certificate, so the setting counts only for a server that NEO4J_URI names.
     ca = project.variables.get("NEO4J_URI") and (project.variables.get("NEO4J_CA") or project.settings.neo4j.ca)
     return Connection(project.variables, project.folder / ca if ca else None, driver)

@@ -8,6 +8,8 @@ from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.schema import node_types_of
 from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.util.hashing import fingerprint
+lazy from graphfeed.graph.mapping.labels import Labels
+lazy from graphfeed.graph.mapping.python_mapping import PythonMapper
 
 _INDEX_KEYS = {"search", "search_labels", "embedding"}
 """A change of these keys needs no replay, so they are no part of a mapping's fingerprint."""
@@ -62,9 +64,6 @@ class ProjectMappings:
     def _compile_python(self, everything: list[CompiledMapping]) -> None:
         if not any(each.mapping.python for each in everything):
             return
-        from graphfeed.graph.mapping.labels import Labels
-        from graphfeed.graph.mapping.python_mapping import PythonMapper
-
         labels = Labels(self.schemas)
         for each in everything:
             node_types = {node_type.label: node_type for node_type in node_types_of(each.yaml.elements)}

@@ -5,14 +5,12 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TypeVar
 
 from graphfeed.errors import ProjectError, Stopped, Stuck
 from graphfeed.util.retry import asked_to_stop
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _VARIABLE = "GRAPHFEED_MAPPING_SECONDS"
 _DEFAULT_SECONDS = 30
@@ -32,7 +30,7 @@ def stuck_error(mapping: str, place: str = "") -> Stuck:
     return Stuck(f"the mapping {mapping} has not returned for {mapping_seconds()} s{place}; {hint}")
 
 
-def collect_with_deadline(outcomes: Iterator[T], mapping: str, file: str | None) -> list[T]:
+def collect_with_deadline[T](outcomes: Iterator[T], mapping: str, file: str | None) -> list[T]:
     """Returns all of `outcomes`. Raises Stuck if one takes too long, and Stopped if the job is asked to stop.
 
     Python cannot interrupt a call, so they are computed in a daemon thread, which is left behind if it hangs.

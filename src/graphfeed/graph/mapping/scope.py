@@ -26,12 +26,12 @@ class Scope:
     gives a list if it passes through a list of objects.
     """
 
-    def __init__(self, fields: dict[str, Field], outer: "Scope | None" = None, each: str = "") -> None:
+    def __init__(self, fields: dict[str, Field], outer: Scope | None = None, each: str = "") -> None:
         self._fields, self._outer = fields, outer
         self._needs_outer = False
         self._each = outer.reader(each) if outer else None
 
-    def within(self, name: str, *at: str | int) -> "Scope":
+    def within(self, name: str, *at: str | int) -> Scope:
         field = self.field(name, *at)
         if field.fields is None:
             hint = f'name "{name}" in `key` and drop `each`'

@@ -143,7 +143,7 @@ class Outcome:
     restarted: list[Change] = field(default_factory=list)
     """The changes that first told the graph of a lower version. Another producer's version may now be the highest."""
 
-    def add(self, other: "Outcome") -> None:
+    def add(self, other: Outcome) -> None:
         self.records.update(other.records)
         self.by_type.update(other.by_type)
         self.superseded += other.superseded

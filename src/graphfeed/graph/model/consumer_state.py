@@ -74,7 +74,7 @@ class ConsumerState(msgspec.Struct):
     """By topic, until the graph has been compared with a full read of the source."""
 
     @classmethod
-    def read(cls, text: str | None) -> "ConsumerState":
+    def read(cls, text: str | None) -> ConsumerState:
         state = msgspec.json.decode(text, type=cls) if text else cls()
         if state.format > FORMAT:
             raise GraphfeedError("the graph was loaded by a newer graphfeed; upgrade graphfeed")
@@ -101,7 +101,7 @@ class ConsumerState(msgspec.Struct):
                 self.tasks |= {"rewrite", "resolve"}
             self.format = FORMAT
 
-    def inherit(self, predecessor: "ConsumerState", layout: Layout) -> None:
+    def inherit(self, predecessor: ConsumerState, layout: Layout) -> None:
         """Take over the unfinished work of the group that loaded these records under another name, before `adopt`."""
         self.current = self.replayed = layout.fingerprint
         self.format, self.tasks, self.lost = predecessor.format, set(predecessor.tasks), dict(predecessor.lost)

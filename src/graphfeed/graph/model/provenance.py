@@ -120,7 +120,7 @@ class NodeState(msgspec.Struct, eq=False, gc=False):
     def discard_damaged_provenance(self) -> None:
         try:
             read_provenance(self.stored or BLANK)
-        except (msgspec.DecodeError, TypeError):
+        except msgspec.DecodeError, TypeError:
             self._provenance, self.dirty = self._provenance or Provenance(), True
 
     def write(self, write: PropertyWrite, values: Sequence[Any] = ()) -> None:

@@ -6,13 +6,11 @@ mapping, which knows nothing of an earlier one, can remove what the earlier one 
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from graphfeed.util.hashing import fingerprint
-
-T = TypeVar("T")
 
 Key = Any
 """The value of a node's key. A key of several properties is a tuple, in the order of its columns."""
@@ -156,7 +154,7 @@ class EdgeSchema(_Element, frozen=True, tag="EdgeShape"):
         """Whether each edge carries its record's name, because neither end leads to that record."""
         return not self.root and self.type != GRANT
 
-    def ends(self, root: T, key: Key, find: Callable[[NodeType, Key], T]) -> tuple[T, T]:
+    def ends[T](self, root: T, key: Key, find: Callable[[NodeType, Key], T]) -> tuple[T, T]:
         """Returns the source and target of one edge of the record at `root`. `find` looks up any other node."""
         if self.root == "source":
             return root, find(self.target, key)
@@ -182,7 +180,7 @@ def can_be_public(element: SchemaElement) -> bool:
     return isinstance(element, NodeSchema) and PUBLIC in element.names
 
 
-def of_class(wanted: type[T], elements: Iterable[SchemaElement]) -> list[T]:
+def of_class[T](wanted: type[T], elements: Iterable[SchemaElement]) -> list[T]:
     return [element for element in elements if isinstance(element, wanted)]
 
 

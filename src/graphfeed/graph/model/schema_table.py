@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import msgspec
 
@@ -16,8 +15,6 @@ from graphfeed.graph.model.schema import (
     SchemaElement,
     node_type_id,
 )
-
-T = TypeVar("T")
 
 _decode: Callable[[str], SchemaElement] = msgspec.json.Decoder(SchemaElement).decode
 
@@ -48,7 +45,7 @@ class SchemaTable:
         """Add an element as a graph has stored it, and return the element."""
         return self[self.add(_decode(text))]
 
-    def reloading(self, reload: Callable[[], None]) -> "SchemaTable":
+    def reloading(self, reload: Callable[[], None]) -> SchemaTable:
         """Returns a view of this table that calls `reload` for an unknown id, which another mapping has written."""
         view = copy.copy(self)
         view._reload = reload
@@ -87,7 +84,7 @@ class SchemaTable:
         """The reverse of `node_type_id`."""
         return self._node_types[id]
 
-    def _typed(self, id: str, wanted: type[T]) -> T:
+    def _typed[T](self, id: str, wanted: type[T]) -> T:
         element = self[id]
         assert isinstance(element, wanted)
         return element

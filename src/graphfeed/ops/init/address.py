@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from graphfeed.ops.init.names import snake, unused
-from graphfeed.sources.http.calls import shown
+from graphfeed.sources.http.request import redact_url
 
 _SECRET = re.compile(
     r"(?!(sort|project|order|page)_)"
@@ -37,7 +37,7 @@ class Address:
         """The value that the URL had for each variable."""
         self.descriptions: dict[str, str] = {}
         self._prefix = snake(producer).upper() if producer[0].isalpha() else "API"
-        parts, safe = urlsplit(url), urlsplit(shown(url))
+        parts, safe = urlsplit(url), urlsplit(redact_url(url))
         segments = []
         for given, redacted in zip(parts.path.split("/"), safe.path.split("/"), strict=True):
             if given == redacted and not _holds_secret(given):

@@ -19,13 +19,13 @@ from graphfeed.ops.init.address import Address
 from graphfeed.ops.init.sample import SAMPLE_BYTES, Sample, SampleOptions, read_head, read_sample
 from graphfeed.records.batches import Row
 from graphfeed.sources.compression import unpacking
-from graphfeed.sources.http.calls import Refused, Template, origin, resolve
 from graphfeed.sources.http.client import Client
-from graphfeed.sources.http.cursor import SECOND, Mark, Scale
-from graphfeed.sources.http.paging import more_than_one_page
-from graphfeed.sources.http.replies import Formats, encoding_of
+from graphfeed.sources.http.cursor import SECOND, CursorCodec, CursorValue
+from graphfeed.sources.http.endpoint import Endpoint
+from graphfeed.sources.http.pagination import more_than_one_page
+from graphfeed.sources.http.request import RequestTemplate, StatusError, origin, resolve
+from graphfeed.sources.http.response import Formats, encoding_of
 from graphfeed.sources.http.suggestions import PAGE_PARAMS, Setting, suggestions
-from graphfeed.sources.http.walk import Endpoint
 
 _WHERE = "init"
 _TRIAL_PAGES = 20
@@ -47,9 +47,9 @@ class ApiProbe:
     def sample(self, options: SampleOptions) -> Sample:
         address = self._address
         http = Definition(_WHERE, address.http, fill=True).validate(Http, self._variables)
-        template = Template(http, "", [], ())
+        template = RequestTemplate(http, "", [], ())
         with closing(Client(http, Path(), self._stop)) as client:
-            reply = client.fetch(template.call({}), template.place, (401, 403), dump=True, patient=False)
+            reply = client.fetch(template.render({}), template.place, (401, 403), dump=True, retry=False)
             if reply.status in (401, 403):
                 hint = "check the token" if address.auth else "put a token in a variable, and name it with --token"
                 raise SourceError(f"{template.place}: the server answered {reply.status}; {hint}")
@@ -74,20 +74,20 @@ class ApiProbe:
         """Set `paginate`, and return a note on how certain it is."""
         try:
             with self._endpoint(producer, {"max_size": 2 * SAMPLE_BYTES}) as (endpoint, _, _):
-                first = endpoint.first_page({}, {}, patient=False)
+                first = endpoint.first_page({}, {}, retry=False)
         except SourceError:
             # Only a dump can be compressed, or larger than a page.
             return "the reply could not be read as a page, so it is taken for a dump that holds everything"
         last_id = endpoint.inspector.last_id(first.records)
-        has_more = more_than_one_page(first.seen)
-        if has_more or first.seen.signs.cursors or not self._is_file_or_feed(sample):
-            for paginate in suggestions(first.seen.signs, first.seen.url, last_id):
+        has_more = more_than_one_page(first.info)
+        if has_more or first.info.signals.cursors or not self._is_file_or_feed(sample):
+            for paginate in suggestions(first.info.signals, first.info.url, last_id):
                 if self._try_paging(producer, paginate):
                     return "tried: it led to a second page"
         if has_more:
             problem = "the reply shows that there is more, but no likely `paginate` reached it"
             return f"{problem}; reads fail until one is set"
-        items = first.seen.signs.names.values()
+        items = first.info.signals.names.values()
         null_links = [item.path for item in items if _NEXT_URL.fullmatch(item.name) and item.value is None]
         if null_links:
             self._address.http["paginate"] = {"next_url": max(null_links, key=len)}
@@ -106,7 +106,7 @@ class ApiProbe:
         trial = {"paginate": paginate, "params": params}
         try:
             pages = self._keys(producer, trial, pages=2)
-        except Refused as refused:
+        except StatusError as refused:
             if setting.get("keep"):
                 return self._try_paging(producer, setting | {"keep": []})
             is_new = refused.setting.keys() - setting.keys()
@@ -147,8 +147,8 @@ class ApiProbe:
         """Return the keys on each of the first pages that have records."""
         with self._endpoint(producer, trial) as (endpoint, tried, format):
             cursor = tried.http and tried.http.cursor
-            values = Scale(tried, cursor).values(Mark(since * SECOND)) if cursor else {}
-            walk = islice(endpoint.pages(values, {}, patient=False), _TRIAL_PAGES)
+            values = CursorCodec(tried, cursor).values(CursorValue(since * SECOND)) if cursor else {}
+            walk = islice(endpoint.pages(values, {}, retry=False), _TRIAL_PAGES)
             with_records = (page for page in walk if page.records)
             found = [format.batch(page.records, "") for page in islice(with_records, pages)]
         key = [list(tried.fields).index(name) for name in tried.key]

@@ -25,7 +25,7 @@ from graphfeed.ops.init.profile import Profile
 from graphfeed.ops.init.render import inline, render
 from graphfeed.ops.init.sample import Sample, SampleOptions, read_head, read_sample
 from graphfeed.sources.compression import unpacked
-from graphfeed.sources.http.calls import origin, shown
+from graphfeed.sources.http.request import origin, redact_url
 
 _PATHS_SHOWN = 50
 _HTTP_OPTIONS = ("url", "auth", "params", "paginate", "cursor")
@@ -36,7 +36,7 @@ _MAPPING_NOTES = {
 
 
 @dataclass
-class Wishes(SampleOptions):
+class InitOptions(SampleOptions):
     name: str | None = None
     key: list[str] = field(default_factory=list)
     token: str | None = None
@@ -52,12 +52,12 @@ class Draft:
     """The variables that the producer needs, each with a description."""
 
 
-def draft(source: str, project: Project, options: Wishes) -> Draft:
+def draft(source: str, project: Project, options: InitOptions) -> Draft:
     """Return the files' texts. Nothing is written."""
     is_url = bool(re.match(r"[A-Za-z][\w+.-]+://", source))
     if is_url and not origin(source):
         raise ProjectError("the URL is not valid; it needs http:// or https://, a host, and at most a numeric port")
-    stem = _stem(unquote(urlsplit(shown(source)).path) if is_url else source)
+    stem = _stem(unquote(urlsplit(redact_url(source)).path) if is_url else source)
     name = options.name or unused({*project.producers, *project.consumers}, stem)
     address = Address(source, name) if is_url else None
     if address and options.token:

@@ -26,7 +26,7 @@ _COMMA_OR_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 class Profile:
     """What the sample holds at one path. Profiles form a tree, whose root stands for the record itself."""
 
-    def __init__(self, key: str, parent: "Profile | None", format: str) -> None:
+    def __init__(self, key: str, parent: Profile | None, format: str) -> None:
         self.key, self.parent, self.format = key, parent, format
         self.name = snake(key)
         self.many = False
@@ -39,7 +39,7 @@ class Profile:
         self._nested_lists = self._too_deep = False
 
     @classmethod
-    def of(cls, sample: Sample) -> "Profile":
+    def of(cls, sample: Sample) -> Profile:
         root = cls("", None, sample.format)
         for record in sample.records:
             root._add(record, id(record), 0)
@@ -75,7 +75,7 @@ class Profile:
         return self._nested_lists or bool(self.object_count and self.values)
 
     @property
-    def scalar(self) -> "Profile | None":
+    def scalar(self) -> Profile | None:
         """The profile of the scalars here: this one, or that of an XML element's text. None for other objects."""
         if not self.object_count:
             return self
@@ -87,7 +87,7 @@ class Profile:
         """The same as `name`, except that an XML element's text takes the element's name."""
         return self.parent.name if self.key == "." and self.parent else self.name
 
-    def path(self, start: "Profile") -> str:
+    def path(self, start: Profile) -> str:
         """Return the path from `start` to here, as a producer's file writes it for this format."""
         if self.parent is None or self is start:
             return "."
@@ -98,17 +98,17 @@ class Profile:
             return above or "."
         return f"{above}/{self.key}" if above else self.key
 
-    def up_to_root(self) -> list["Profile"]:
+    def up_to_root(self) -> list[Profile]:
         return [self, *self.parent.up_to_root()] if self.parent else [self]
 
-    def leaves(self) -> Iterator["Profile"]:
+    def leaves(self) -> Iterator[Profile]:
         """Yield the paths at or below this one that hold a value."""
         if self.values or self._too_deep:
             yield self
         for child in self.children.values():
             yield from child.leaves()
 
-    def single_values(self, deep: bool = False) -> Iterator["Profile"]:
+    def single_values(self, deep: bool = False) -> Iterator[Profile]:
         """Yield the scalars that occur at most once in an object. `deep` adds those of nested objects after them."""
         children = [child for child in self.children.values() if not child.many and not child.needs_json]
         yield from (child.scalar for child in children if child.scalar and child.scalar.values)

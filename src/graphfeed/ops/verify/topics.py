@@ -13,7 +13,7 @@ from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster, Offsets, Partition
 from graphfeed.kafka.scan import offset_of, partition_of, scan
-from graphfeed.ops.dead_letters import open_letters
+from graphfeed.ops.dead_letters import open_dead_letters
 from graphfeed.ops.verify.scratch import Scratch
 
 _KEEP_NEWER = "DO UPDATE SET sequence = excluded.sequence, data = excluded.data WHERE excluded.sequence >= sequence"
@@ -71,14 +71,14 @@ class TopicCopy:
 
     def catch_up(self) -> dict[str, Offsets]:
         """Read on to the ends of the topics, and return those ends by consumer."""
-        letters = open_letters(self.cluster, (), self.models).values()
+        letters = open_dead_letters(self.cluster, (), self.models).values()
         refused = {MessagePosition(each.name, each.message[:2], each.message[2]) for each in letters if each.message}
         for consumer, producers in self._producers.items():
             ends = self.cluster.ends(topics.partitions(self.cluster, producers))
             names = list(map(self.cluster.project.topic, producers))
             for messages in scan(self.cluster, self._copied[consumer], ends):
                 by_topic = [[each for each in messages if each.topic() == name] for name in names]
-                batch = self._decoders[consumer].translate(filter(None, by_topic))
+                batch = self._decoders[consumer].decode(filter(None, by_topic))
                 for message, change in zip(batch.messages, batch.changes, strict=True):
                     position = MessagePosition(consumer, partition_of(message), offset_of(message))
                     if position in refused:

@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote_plus, unquote, unquote_plus, urlencode, urlsplit
 
+lazy from filelock import FileLock, Timeout
+
 from graphfeed.config.http import Auth, Http, OAuth2
 from graphfeed.errors import SourceError, Stopped
-from graphfeed.sources.http.calls import PreparedRequest, Response, check_header, check_url, shown, with_query
+from graphfeed.sources.http.request import PreparedRequest, Response, check_header, check_url, redact_url, with_query
 from graphfeed.util import folders
 
 Fetch = Callable[[PreparedRequest, str], Response]
@@ -98,15 +100,13 @@ class OAuth2Tokens:
 
     def _lock_file(self, path: str) -> contextlib.AbstractContextManager[Any]:
         """A rotated token works only once, so producers that share it must not refresh it at the same time."""
-        from filelock import FileLock, Timeout
-
         while not self._stop.is_set():
             with contextlib.suppress(Timeout):
                 return FileLock(path).acquire(timeout=0.05)
         raise Stopped
 
     def _request(self, **form: str) -> dict[str, Any]:
-        config, place = self._config, shown(self._config.token_url)
+        config, place = self._config, redact_url(self._config.token_url)
         headers = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
         form |= {"scope": " ".join(config.scope)} | config.params
         if config.client_auth == "basic":

@@ -8,18 +8,15 @@ from collections.abc import Collection
 from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from graphfeed import limits
 from graphfeed.config.http import Http
 from graphfeed.errors import SourceError, Stopped
 from graphfeed.sources.http.auth import Credentials
-from graphfeed.sources.http.calls import PreparedRequest, Refused, Response, TransientError, origin, resolve
+from graphfeed.sources.http.request import PreparedRequest, Response, StatusError, TransientError, origin, resolve
 from graphfeed.sources.http.retry import RateLimiter, RetriesExhausted, rate_limit_wait, retry_after
 from graphfeed.util.retry import backoff
-
-if TYPE_CHECKING:
-    from graphfeed.sources.http.transport import Transport
+lazy from graphfeed.sources.http.transport import Transport
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +57,12 @@ class Client:
         accept: Collection[int] = (),
         *,
         dump: bool = False,
-        patient: bool = True,
+        retry: bool = True,
         auth: bool = True,
     ) -> Response:
         """A response that is a success or has a status in `accept`. Errors start with `place`, and never show the URL.
 
-        `dump` streams the body, `patient` turns retries on, and `auth` is off only for OAuth2 token requests.
+        `dump` streams the body, `retry` turns retries on, and `auth` is off only for OAuth2 token requests.
         """
         policy, tokens = self._http.retry, self._credentials.tokens if auth else None
         attempt, has_renewed = 0, False
@@ -89,7 +86,7 @@ class Client:
                 raise TransientError(_answered(status), hint)
             except TransientError as error:
                 attempt += 1
-                if attempt > policy.times or not patient:
+                if attempt > policy.times or not retry:
                     tries = f" ({attempt} tries)" if attempt > 1 else ""
                     raise RetriesExhausted(f"{place}: {error}{tries}") from None
                 wait = min(max(backoff(attempt, policy.wait, math.inf), pause or 0), policy.max_wait)
@@ -98,7 +95,7 @@ class Client:
                 raise SourceError(f"{place}: {error}") from None
             if self._stop.wait(wait):
                 raise Stopped
-        raise Refused(f"{place}: {_answered(status)}", hint, status)
+        raise StatusError(f"{place}: {_answered(status)}", hint, status)
 
     def close(self) -> None:
         if self._transport:
@@ -115,9 +112,7 @@ class Client:
 
     def _follow_redirects(self, request: PreparedRequest, token: str | None, dump: bool, auth: bool) -> Response:
         if self._transport is None:
-            # Not loading httpx saves `graphfeed check` 21% of its CPU time.
-            from graphfeed.sources.http.transport import Transport
-
+            # Not loading httpx until now saves `graphfeed check` 21% of its CPU time.
             self._transport = Transport(self._http, self._folder, self._stop)
         trusted = self._trusted if auth else {origin(request.url)}
         for _ in range(limits.REDIRECTS + 1):

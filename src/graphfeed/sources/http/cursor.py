@@ -15,7 +15,7 @@ from graphfeed.config.http import Cursor
 from graphfeed.config.producer import Producer
 from graphfeed.records.batches import Position, Row
 from graphfeed.records.times import parse_time
-from graphfeed.sources.http.calls import Unset
+from graphfeed.sources.http.request import Unset
 from graphfeed.util.epoch import from_micros
 
 SECOND = 1_000_000
@@ -28,7 +28,7 @@ _TICKS = {"%f": 1, "%S": SECOND, "%T": SECOND, "%M": 60 * SECOND, "%H": 3600 * S
 
 
 @dataclass(order=True, slots=True)
-class Mark:
+class CursorValue:
     value: int
     """The field's own integer, or microseconds since 1970."""
     example: Any = field(default=None, compare=False)
@@ -38,13 +38,13 @@ class Mark:
 class Window(NamedTuple):
     """A range of cursor values to request. Under `cursor.window`, reading it moves the cursor to `covers_until`."""
 
-    low: Mark | None = None
-    high: Mark | None = None
+    low: CursorValue | None = None
+    high: CursorValue | None = None
     covers_until: int | None = None
     is_last: bool = True
 
 
-class Scale:
+class CursorCodec:
     """Converts one producer's cursor values. A tick is the smallest step that their written format can show."""
 
     def __init__(self, producer: Producer, config: Cursor) -> None:
@@ -71,66 +71,66 @@ class Scale:
                 expected = "a time such as 2024-01-31" if self.is_time else "a whole number"
                 raise ConfigError(f"expected {expected}", "http", "cursor", "start")
             if source.type == "timestamp" and re.fullmatch(r"\d{4}-\d\d-\d\d", config.start):
-                self.start = Mark(self.start.value)  # A date alone is no example of the API's timestamps.
+                self.start = CursorValue(self.start.value)  # A date alone is no example of the API's timestamps.
 
-    def values_in(self, rows: list[Row]) -> list[Mark]:
+    def values_in(self, rows: list[Row]) -> list[CursorValue]:
         """The distinct values in the order of the rows, without those that are missing or invalid."""
         distinct = dict.fromkeys(row[self._column] for row in rows if isinstance(row[self._column], str | int | float))
         return list(filter(None, [self._parse(raw, self._field_format) for raw in distinct]))
 
-    def highest(self, rows: list[Row]) -> Mark | None:
+    def highest(self, rows: list[Row]) -> CursorValue | None:
         return max(self.values_in(rows), default=None)
 
-    def has_passed(self, low: Mark, rows: list[Row]) -> bool:
+    def has_passed(self, low: CursorValue, rows: list[Row]) -> bool:
         """Under `newest_first`, whether a page is all older than `low`. If it is out of order, newer may follow."""
         values = self.values_in(rows) if self.config.newest_first else []
         return bool(values) and values[0] < low and values == sorted(values, reverse=True)
 
-    def to_position(self, cursor: Mark | None) -> Position:
+    def to_position(self, cursor: CursorValue | None) -> Position:
         if cursor is None:
             return {}
         if not self.is_time:
             return {"cursor": cursor.value}
         return {"cursor": _to_datetime(cursor.value, UTC).isoformat().replace("+00:00", "Z"), "like": cursor.example}
 
-    def from_position(self, position: Position) -> Mark | None:
+    def from_position(self, position: Position) -> CursorValue | None:
         stored = self._parse(position.get("cursor"), None)
-        return Mark(stored.value, position.get("like")) if stored else None
+        return CursorValue(stored.value, position.get("like")) if stored else None
 
-    def with_lookback(self, cursor: Mark) -> Mark:
+    def with_lookback(self, cursor: CursorValue) -> CursorValue:
         """Where a poll starts. That is at least one tick back, so that an exclusive filter still returns the ties."""
         value = cursor.value - max(self._lookback, self._tick(cursor.example))
-        return Mark(max(value, 0) if cursor.value >= 0 else value, cursor.example)
+        return CursorValue(max(value, 0) if cursor.value >= 0 else value, cursor.example)
 
-    def add_ticks(self, cursor: Mark, ticks: int) -> Mark:
-        return Mark(cursor.value + ticks * self._tick(cursor.example), cursor.example)
+    def add_ticks(self, cursor: CursorValue, ticks: int) -> CursorValue:
+        return CursorValue(cursor.value + ticks * self._tick(cursor.example), cursor.example)
 
-    def windows(self, low: Mark | None, now: int) -> Iterator[Window]:
+    def windows(self, low: CursorValue | None, now: int) -> Iterator[Window]:
         """The ranges to request from `low` until `now`. They overlap by a tick at both ends."""
         example = low.example if low else None
         tick = self._tick(example)
         if low and self.config.window:
             length = max(int(self.config.window * SECOND), tick)
             for end in range(low.value + length, now, length):
-                yield Window(low, Mark(end + tick, example), end, is_last=False)
-                low = Mark(end - tick, example)
-        high = Mark(now + max(self._lookback, tick), example) if self.config.end_param else None
+                yield Window(low, CursorValue(end + tick, example), end, is_last=False)
+                low = CursorValue(end - tick, example)
+        high = CursorValue(now + max(self._lookback, tick), example) if self.config.end_param else None
         yield Window(low, high, now if self.config.window else None)
 
-    def values(self, low: Mark | None, high: Mark | None = None) -> dict[str, Any]:
+    def values(self, low: CursorValue | None, high: CursorValue | None = None) -> dict[str, Any]:
         """The cursor's parameters for one request."""
-        params = {self.config.param: self._write(low) if low else Unset(str(self._write(Mark(0))))}
+        params = {self.config.param: self._write(low) if low else Unset(str(self._write(CursorValue(0))))}
         if high:
             params[self.config.end_param] = self._write(high)
         return {name: value for name, value in params.items() if name}
 
-    def _parse(self, raw: Any, format: str | None) -> Mark | None:
+    def _parse(self, raw: Any, format: str | None) -> CursorValue | None:
         """None for a missing or invalid value. A record with an invalid value is rejected later, when it is typed."""
         if raw is None:
             return None
         try:
-            return Mark(parse_time(raw, format, self._zone.key) if self.is_time else int(raw), raw)
-        except (ValueError, TypeError, OverflowError):
+            return CursorValue(parse_time(raw, format, self._zone.key) if self.is_time else int(raw), raw)
+        except ValueError, TypeError, OverflowError:
             return None
 
     def _format(self, example: Any) -> str:
@@ -155,7 +155,7 @@ class Scale:
             return SECOND
         return 60 * SECOND if iso["separator"] else _DAY
 
-    def _write(self, cursor: Mark) -> str | int:
+    def _write(self, cursor: CursorValue) -> str | int:
         if not self.is_time:
             return cursor.value
         format = self._format(cursor.example)

@@ -17,11 +17,11 @@ from graphfeed.formats.base import Document, Format, stream
 from graphfeed.formats.objects import Tree, keys_of
 from graphfeed.records.batches import Batch, Position, Read
 from graphfeed.sources.compression import unpacking
-from graphfeed.sources.http.calls import HttpError, Response
 from graphfeed.sources.http.client import Client
-from graphfeed.sources.http.paging import PageInfo
+from graphfeed.sources.http.endpoint import Endpoint
+from graphfeed.sources.http.pagination import PageInfo
+from graphfeed.sources.http.request import HttpError, Response
 from graphfeed.sources.http.retry import parse_http_date
-from graphfeed.sources.http.walk import Endpoint
 
 _HEAD_BYTES = limits.MIB
 _TAIL_BYTES = 64 * 1024
@@ -72,7 +72,7 @@ class Dump:
             yield Batch(position=validators)
 
     def _fetch_if_changed(self, position: Position) -> Response:
-        request, accept = self._endpoint.template.call({}), self._endpoint.config.ignore
+        request, accept = self._endpoint.template.render({}), self._endpoint.config.ignore
         for key, header in (("etag", "if-none-match"), ("modified", "if-modified-since")):
             if position.get(key) and request.method == "GET":
                 request, accept = replace(request, headers=request.headers | {header: position[key]}), [*accept, 304]
@@ -112,7 +112,7 @@ class Dump:
             document = Tree(top, place, "")
         info = inspector.page_info(response, document, count)
         if not steps and keys_of(self._endpoint.records_path) is None:
-            info.signs.total = None  # The records path is an expression, which may have left records out.
+            info.signals.total = None  # The records path is an expression, which may have left records out.
         return [], info
 
 

@@ -12,10 +12,10 @@ from graphfeed import limits
 from graphfeed.config.base import Location
 from graphfeed.config.http import Paginate, Request
 from graphfeed.errors import SourceError
-from graphfeed.sources.http.calls import Labels, PreparedRequest, Refused, Template, Values, to_text
 from graphfeed.sources.http.client import Client
-from graphfeed.sources.http.paging import PageInfo, Paginator, more_than_one_page, size_params
-from graphfeed.sources.http.replies import Formats, ResponseInspector
+from graphfeed.sources.http.pagination import PageInfo, Paginator, more_than_one_page, size_params
+from graphfeed.sources.http.request import Labels, PreparedRequest, RequestTemplate, StatusError, Values, to_text
+from graphfeed.sources.http.response import Formats, ResponseInspector
 from graphfeed.sources.http.suggestions import as_yaml, missing_prefix, suggestions
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Page:
     place: str
     body_hash: int
     records: list[Any]
-    seen: PageInfo
+    info: PageInfo
     ignored_status: int | None = None
     """The status, if it is in `ignore`. Such a page says nothing about which records exist."""
     is_unstable: bool = False
@@ -74,27 +74,27 @@ class Endpoint:
         self._page_param = config.paginate.page_param if config.paginate else None
         self.own_params = [name for name in (*sent, self._page_param) if name]
         self.inspector = ResponseInspector(config, records_path, formats.name)
-        self.template = Template(config, base, self.own_params, at)
+        self.template = RequestTemplate(config, base, self.own_params, at)
         self.placeholders = self.template.names.difference(self.own_params)
         """The placeholders that the caller must fill."""
         self.page_sizes = set(size_params(config).values())
         self._has_warned = False
 
-    def pages(self, values: Values, labels: Labels, *, patient: bool = True) -> Iterator[Page]:
+    def pages(self, values: Values, labels: Labels, *, retry: bool = True) -> Iterator[Page]:
         """Every page. If the list cannot be read to its end, raises SourceError after the last readable page."""
         if self.config.paginate:
-            yield from self._paginate(self.config.paginate, values, labels, patient)
+            yield from self._paginate(self.config.paginate, values, labels, retry)
             return
-        page = self.first_page(values, labels, patient=patient)
+        page = self.first_page(values, labels, retry=retry)
         yield page
         if not page.ignored_status:
-            self.require_one_page(page.seen, page.records, self.template.place_with(labels))
+            self.require_one_page(page.info, page.records, self.template.place_with(labels))
 
     def all_records(self, values: Values, labels: Labels, retry: bool) -> list[Any] | None:
         """The records of all pages, in memory. None if the server answered with a status in `ignore`."""
         records: list[Any] = []
         loop_detector = LoopDetector()
-        for number, page in enumerate(self.pages(values, labels, patient=retry), 1):
+        for number, page in enumerate(self.pages(values, labels, retry=retry), 1):
             if page.ignored_status:
                 return None
             if loop_detector.is_new(page, page.body_hash):
@@ -103,19 +103,19 @@ class Endpoint:
                 raise SourceError(f"{page.place}: too many pages to hold; give this list a producer of its own")
         return records
 
-    def first_page(self, values: Values, labels: Labels, *, patient: bool = True) -> Page:
+    def first_page(self, values: Values, labels: Labels, *, retry: bool = True) -> Page:
         """`ignore` applies only here. On a later page, ignoring a status would cut the list short."""
         place = f"{self.template.place_with(labels)} page 1"
         try:
-            return self.fetch(self.template.call(values), place, self.config.ignore, retry=patient)
-        except Refused as error:
+            return self.fetch(self.template.render(values), place, self.config.ignore, retry=retry)
+        except StatusError as error:
             escaped = [name for name in self.template.escaped_names if "/" in to_text(values[name])]
             if error.status in (400, 404) and escaped:
                 error.hint = f"a slash in a value was escaped; write {{{{+{escaped[0]}}}}} if the value is a path"
             raise
 
     def fetch(self, request: PreparedRequest, place: str, ignore: Collection[int] = (), retry: bool = True) -> Page:
-        response = self._client.fetch(request, place, ignore, patient=retry)
+        response = self._client.fetch(request, place, ignore, retry=retry)
         ignored_status = response.status if response.status in ignore else None
         document = None
         if not (ignored_status or response.status == 204):
@@ -130,7 +130,7 @@ class Endpoint:
 
     def require_one_page(self, info: PageInfo, records: list[Any], place: str) -> None:
         """Without `paginate`, the records of any further page would be missed or deleted."""
-        signals, signal = info.signs, more_than_one_page(info)
+        signals, signal = info.signals, more_than_one_page(info)
         shows_its_end = signals.is_last or signals.total or signals.has_empty_next
         if signal is None and signals.cursors and info.record_count and not shows_its_end:
             signal = signals.cursors[0]
@@ -152,13 +152,13 @@ class Endpoint:
     def _paginate(self, paginate: Paginate, values: Values, labels: Labels, retry: bool) -> Iterator[Page]:
         paginator = Paginator(self.config, paginate)
         state = paginator.first_state()
-        page = self.first_page(self._with_page_param(values, state.value), labels, patient=retry)
+        page = self.first_page(self._with_page_param(values, state.value), labels, retry=retry)
         first = page.request
         while not page.ignored_status:
             if paginate.offset:
-                page.offsets = range(state.value, state.value + max(state.largest_page, page.seen.record_count))
+                page.offsets = range(state.value, state.value + max(state.largest_page, page.info.record_count))
             try:
-                next_state = paginator.next_state(state, page.seen)
+                next_state = paginator.next_state(state, page.info)
                 if next_state is None:
                     break
                 state, request = next_state, self._later_request(first, next_state.value, values)
@@ -171,11 +171,11 @@ class Endpoint:
             place = f"{self.template.place_of(request.url, first.url, values, labels)} page {state.pages + 1}"
             try:
                 page = self.fetch(request, place, retry=retry)
-            except Refused as error:
+            except StatusError as error:
                 if state.is_promised or error.status not in paginate.end_statuses:
                     self._add_pagination_hint(error, paginate, first, request)
                     raise
-                if shortfall := paginator.shortfall(state, page.seen):
+                if shortfall := paginator.shortfall(state, page.info):
                     raise SourceError(f"{place}: {shortfall}") from None
                 return
             page.is_anonymous = _has_same_path(first, request) and self._client.withholds_credentials(request.url)
@@ -186,11 +186,11 @@ class Endpoint:
 
     def _later_request(self, first: PreparedRequest, value: Any, values: Values) -> PreparedRequest:
         if self._page_param:
-            return self.template.call(self._with_page_param(values, value), first=False)
+            return self.template.render(self._with_page_param(values, value), first=False)
         return self.template.follow(first, value, values)
 
     def _add_pagination_hint(
-        self, error: Refused, paginate: Paginate, first: PreparedRequest, failed: PreparedRequest
+        self, error: StatusError, paginate: Paginate, first: PreparedRequest, failed: PreparedRequest
     ) -> None:
         """The first page was served, so the cause of the error is whatever differs in this later request."""
         params, prefix = self.config.params, missing_prefix(first.url, failed.url)

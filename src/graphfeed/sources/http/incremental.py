@@ -11,9 +11,9 @@ from typing import Any
 import xxhash
 
 from graphfeed.records.batches import Batch, Position
-from graphfeed.sources.http.calls import to_text
-from graphfeed.sources.http.cursor import Mark, Scale, Window
+from graphfeed.sources.http.cursor import CursorCodec, CursorValue, Window
 from graphfeed.sources.http.list_reader import ListReader
+from graphfeed.sources.http.request import to_text
 from graphfeed.sources.http.subrequests import Parent
 
 _MAX_STORED_KEYS = 1000
@@ -28,7 +28,13 @@ class IncrementalPoll:
     """`started` is the time at which the poll began, in microseconds. `full` means that a full read is due."""
 
     def __init__(
-        self, reader: ListReader, parents: list[Parent], codec: Scale, position: Position, started: int, full: bool
+        self,
+        reader: ListReader,
+        parents: list[Parent],
+        codec: CursorCodec,
+        position: Position,
+        started: int,
+        full: bool,
     ) -> None:
         self._reader, self._read, self._parents = reader, reader.read, parents
         self._codec, self._started = codec, started
@@ -79,17 +85,17 @@ class IncrementalPoll:
     def _missed_full_read(self, parent: Parent) -> bool:
         return bool(self._lags.get(parent.key, {}).get("full"))
 
-    def _windows_from(self, cursor: Mark | None) -> Iterator[Window]:
+    def _windows_from(self, cursor: CursorValue | None) -> Iterator[Window]:
         return self._codec.windows(self._lower_bound(cursor), self._started)
 
-    def _lower_bound(self, cursor: Mark | None) -> Mark | None:
+    def _lower_bound(self, cursor: CursorValue | None) -> CursorValue | None:
         """The value to ask from: the cursor less the lookback, or the configured `start` if there is no cursor."""
         if cursor:
             return self._codec.with_lookback(cursor)
         start = self._codec.start
-        return Mark(start.value, self._cursor.example or start.example) if start and self._cursor else start
+        return CursorValue(start.value, self._cursor.example or start.example) if start and self._cursor else start
 
-    def _own_cursor(self, parent: Parent) -> Mark | None:
+    def _own_cursor(self, parent: Parent) -> CursorValue | None:
         """The value up to which a parent had delivered everything before this poll, if there is one."""
         if parent.key not in self._lags:
             return self._cursor
@@ -110,14 +116,14 @@ class IncrementalPoll:
             position["behind"] = lags
         return position
 
-    def _cursor_after(self, window: Window, ends_full_read: bool) -> Mark | None:
+    def _cursor_after(self, window: Window, ends_full_read: bool) -> CursorValue | None:
         reached = self._reader.highest
         if window.covers_until is not None and window.low:
-            reached = Mark(window.covers_until, (reached or window.low).example)
+            reached = CursorValue(window.covers_until, (reached or window.low).example)
         if reached is None:
             return self._cursor
         if self._codec.is_time:
-            reached = Mark(min(reached.value, self._started), reached.example)
+            reached = CursorValue(min(reached.value, self._started), reached.example)
         elif ends_full_read:
             return reached  # One wrong number, or a source that counts from 1 again, must not hide changes forever.
         return max(self._cursor, reached) if self._cursor else reached

@@ -12,12 +12,12 @@ from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.records.batches import Batch, Read, Row
 from graphfeed.records.sizes import cut_by_bytes
-from graphfeed.sources.http.calls import PreparedRequest, UnsafeValue, Values
-from graphfeed.sources.http.cursor import Mark, Scale, Window
-from graphfeed.sources.http.paging import more_than_one_page
+from graphfeed.sources.http.cursor import CursorCodec, CursorValue, Window
+from graphfeed.sources.http.endpoint import Endpoint, LoopDetector, Page
+from graphfeed.sources.http.pagination import more_than_one_page
+from graphfeed.sources.http.request import PreparedRequest, UnsafeValue, Values
 from graphfeed.sources.http.retry import CircuitBreaker
 from graphfeed.sources.http.subrequests import ChildRequests, Parent
-from graphfeed.sources.http.walk import Endpoint, LoopDetector, Page
 
 _MAX_PASSES = 3
 
@@ -34,7 +34,7 @@ class ListReader:
     """Reads the lists of one poll. It notes failures in `read`, and the highest cursor value so far in `highest`."""
 
     def __init__(
-        self, producer: Producer, endpoint: Endpoint, children: ChildRequests, codec: Scale | None, read: Read
+        self, producer: Producer, endpoint: Endpoint, children: ChildRequests, codec: CursorCodec | None, read: Read
     ) -> None:
         assert producer.http is not None
         self._http = http = producer.http
@@ -47,7 +47,7 @@ class ListReader:
         self._pool = ThreadPoolExecutor(http.concurrency)
         self._list_breaker, self._child_breaker = CircuitBreaker(), CircuitBreaker()
         self.read = read
-        self.highest: Mark | None = None
+        self.highest: CursorValue | None = None
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
@@ -58,7 +58,7 @@ class ListReader:
         try:
             with self._list_breaker.attempt() as retry:
                 for window in windows:
-                    self.read.slippery |= window.high is not None
+                    self.read.is_unstable |= window.high is not None
                     if codec and codec.config.param and not paginate:
                         yield from self._page_by_cursor(codec, parent, window, retry)
                     else:
@@ -81,7 +81,7 @@ class ListReader:
         values = parent.values | (self._codec.values(window.low, window.high) if self._codec else {})
         loop_detector, pages_with_records = LoopDetector(), 0
         unstable: list[_UnstablePage] = []
-        for page in self._endpoint.pages(values, parent.labels, patient=retry):
+        for page in self._endpoint.pages(values, parent.labels, retry=retry):
             if page.is_anonymous and self._deletes:
                 cause = "this origin is sent no credentials, so the page may lack records, which would be deleted"
                 raise SourceError(f"{page.place}: {cause}; if it is the same API, list it in `trust`")
@@ -90,7 +90,7 @@ class ListReader:
                 continue
             pages_with_records += bool(page.records)
             if page.is_unstable:
-                self.read.slippery = True
+                self.read.is_unstable = True
                 unstable.append(_UnstablePage(page.request, page.place, self._hash_keys(batch.rows)))
             yield from self._deliver(page, batch, parent)
             if self._codec and window.low and self._codec.has_passed(window.low, batch.rows):
@@ -103,12 +103,12 @@ class ListReader:
         page = self._endpoint.fetch(earlier.request, earlier.place)
         return self._hash_keys(self._format.batch(page.records, "").rows) == earlier.keys_hash
 
-    def _page_by_cursor(self, codec: Scale, parent: Parent, window: Window, retry: bool) -> Iterator[Batch]:
+    def _page_by_cursor(self, codec: CursorCodec, parent: Parent, window: Window, retry: bool) -> Iterator[Batch]:
         """Without `paginate`, the server may still cap a response. So ask again from just below its highest value."""
 
-        def fetch_from(since: Mark | None) -> tuple[Page, Batch, set[bytes]]:
+        def fetch_from(since: CursorValue | None) -> tuple[Page, Batch, set[bytes]]:
             values = parent.values | codec.values(since, window.high)
-            page = self._endpoint.first_page(values, parent.labels, patient=retry)
+            page = self._endpoint.first_page(values, parent.labels, retry=retry)
             batch = self._format.batch(page.records, f"{page.place} #")
             return page, batch, {msgspec.json.encode(self._key_and_version(row)) for row in batch.rows}
 
@@ -117,7 +117,7 @@ class ListReader:
         previous_size = server_cap = delivered = 0
         while True:
             page, batch, current = fetch_from(low)
-            size, new, signals = len(batch.rows), current - previous, page.seen.signs
+            size, new, signals = len(batch.rows), current - previous, page.info.signals
             if page.ignored_status and previous:
                 raise SourceError(f"{page.place}: the server answered {page.ignored_status} mid-list; check the server")
             if new or not previous:
@@ -130,9 +130,9 @@ class ListReader:
             cursors = codec.values_in(batch.rows)
             if not cursors:
                 if not page.ignored_status and (signals.flags or page.records or low is None):
-                    self._endpoint.require_one_page(page.seen, page.records, page.place)
+                    self._endpoint.require_one_page(page.info, page.records, page.place)
                 return
-            if size in requested_sizes or more_than_one_page(page.seen):
+            if size in requested_sizes or more_than_one_page(page.info):
                 _require_oldest_first(cursors, page)
             highest = max(cursors)
             if new:
@@ -205,7 +205,7 @@ class ListReader:
         return _hash(map(self._key, rows))
 
 
-def _require_oldest_first(cursors: list[Mark], page: Page) -> None:
+def _require_oldest_first(cursors: list[CursorValue], page: Page) -> None:
     if cursors != sorted(cursors):
         order = "the newest first" if cursors[0] > cursors[-1] else "its records out of order"
         hint = "add `paginate`, or ask for the oldest first"

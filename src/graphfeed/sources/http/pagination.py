@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 from graphfeed import limits
 from graphfeed.config.http import Paginate, Request
 from graphfeed.errors import SourceError
-from graphfeed.sources.http.calls import UnsafeValue, Unset, resolve
+from graphfeed.sources.http.request import UnsafeValue, Unset, resolve
 from graphfeed.sources.http.signals import LINK_HEADER, Metadata, Signals, disregards, next_link, query, whole_number
 
 _NUMBERED = re.compile(
@@ -50,7 +50,7 @@ class PageInfo(NamedTuple):
     value_at: Callable[[str], Any]
     record_count: int
     """How many records the server sent, before any filter in the records path."""
-    signs: Signals
+    signals: Signals
 
 
 def is_true(value: Any) -> bool:
@@ -67,7 +67,7 @@ def size_params(config: Request) -> dict[str, int]:
 
 def more_than_one_page(page: PageInfo) -> Metadata | None:
     """The signal, if there is one, that a response is not the whole list."""
-    signals = page.signs
+    signals = page.signals
     if signal := _next_page_signal(page, None):
         return signal
     if signals.total and signals.total.value > page.record_count:
@@ -98,7 +98,7 @@ class Paginator:
         elif self._paginate.is_numbered:
             value = self._next_number(state, page, bool(promise))
         else:
-            value = self._next_link_or_token(state, page, bool(has_more or page.signs.flags))
+            value = self._next_link_or_token(state, page, bool(has_more or page.signals.flags))
         if value is None and promise:
             key = f"paginate.{self._paginate.style}"
             raise SourceError(f"`{key}` finds no next page, but {promise} names one; check it")
@@ -129,7 +129,7 @@ class Paginator:
 
     def shortfall(self, state: PagingState, page: PageInfo) -> str | None:
         """An error message if ending here would fall short of a count that the responses gave."""
-        pages = page.signs.pages
+        pages = page.signals.pages
         if state.total and state.covered < state.total.value:
             signal, count = state.total, f"{state.records:,} of {state.total.value:,} records"
         elif pages and not self._paginate.offset and self._skipped_pages + state.pages < pages.value:
@@ -173,8 +173,8 @@ class Paginator:
         """The path of a value in the response that says that there is a next page."""
         if has_more:
             return self._paginate.more or self._paginate.last
-        if page.signs.flags:
-            return page.signs.flags[0].path
+        if page.signals.flags:
+            return page.signals.flags[0].path
         if has_more is False or (not page.record_count and self._has_reached_count(state, page)):
             return None
         signal = _next_page_signal(page, state.value)
@@ -201,7 +201,7 @@ class Paginator:
         return value if more_counted else None
 
     def _linked_offset(self, state: PagingState, page: PageInfo) -> int | None:
-        for link in page.signs.links:
+        for link in page.signals.links:
             with contextlib.suppress(UnsafeValue):
                 offset = whole_number(query(resolve(page.url, link.value)).get(self._paginate.offset or ""))
                 if offset and offset > state.value:
@@ -218,7 +218,7 @@ class Paginator:
             value = self._with_prefix(resolve(page.url, str(value)))
         if page.record_count or flag_says_more:
             return value
-        is_end = page.signs.is_last or self._has_reached_count(state, page) or disregards(self._disregard, path)
+        is_end = page.signals.is_last or self._has_reached_count(state, page) or disregards(self._disregard, path)
         return None if is_end or _points_at_itself(page, value, state.value) else value
 
     def _with_prefix(self, link: str) -> str:
@@ -235,10 +235,10 @@ class Paginator:
         return bool(pages and 0 < pages.value < self._skipped_pages + state.pages)
 
     def _total(self, page: PageInfo) -> Metadata | None:
-        return _configured_count(page, "total", self._paginate.total) or page.signs.total
+        return _configured_count(page, "total", self._paginate.total) or page.signals.total
 
     def _pages(self, page: PageInfo) -> Metadata | None:
-        return _configured_count(page, "pages", self._paginate.pages) or page.signs.pages
+        return _configured_count(page, "pages", self._paginate.pages) or page.signals.pages
 
 
 def _value_or_none(page: PageInfo, path: str) -> Any:
@@ -256,7 +256,7 @@ def _configured_count(page: PageInfo, key: str, path: str | None) -> Metadata | 
 
 def _next_page_signal(page: PageInfo, requested: Any) -> Metadata | None:
     """The first flag, link or token that announces a next page. An empty page that points at itself has none."""
-    for signal in page.signs.next_page:
+    for signal in page.signals.next_page:
         if page.record_count or not _points_at_itself(page, signal.value, requested):
             return signal
     return None

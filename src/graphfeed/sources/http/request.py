@@ -44,7 +44,7 @@ class TransientError(HttpError):
     """The same request may succeed later."""
 
 
-class Refused(HttpError):
+class StatusError(HttpError):
     """The server answered with a status that a retry would not change."""
 
     def __init__(self, cause: str, hint: str, status: int = 0) -> None:
@@ -84,7 +84,7 @@ def origin(url: str) -> tuple[str, str, int] | None:
     try:
         parts = urlsplit(url)
         port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
     return (parts.scheme, parts.hostname, port) if parts.hostname and parts.scheme in ("http", "https") else None
 
@@ -99,7 +99,7 @@ def check_header(name: str, value: str, *at: str | int) -> None:
         raise ConfigError("a header's name is one word, and its value one line", *at)
 
 
-def shown(url: str) -> str:
+def redact_url(url: str) -> str:
     """A URL that is safe to log. It has no user, no query, and no path segment that may be a key."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{_LIKE_A_SECRET.sub('***', parts.path)}"
@@ -137,7 +137,7 @@ def to_text(value: Any) -> str:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-class Template:
+class RequestTemplate:
     """`own_params` names the pagination and cursor parameters. One that has no placeholder goes in the query."""
 
     def __init__(self, config: Request, base: str, own_params: list[str], at: Location) -> None:
@@ -150,7 +150,7 @@ class Template:
         if not self.is_link:
             self._url = urljoin(base, config.url)
             check_url(self._url, *at, "url")
-            self.place = shown(self._url)
+            self.place = redact_url(self._url)
             self.escaped_names = [name for is_path, name in _PLACEHOLDER.findall(self.place) if not is_path]
         self.names = set(_placeholders([config.url, config.params, config.headers, config.body, config.form]))
         self._params = config.params | {name: "{{" + name + "}}" for name in own_params if name not in self.names}
@@ -158,7 +158,7 @@ class Template:
             check_header(name, value, *at, "headers", name)
         _check_body(config.body, at)
 
-    def call(self, values: Values, *, first: bool = True) -> PreparedRequest:
+    def render(self, values: Values, *, first: bool = True) -> PreparedRequest:
         """The request for these values. `first` is off for the later pages, which may get fewer parameters."""
         url = with_query(self.url(values), self._query(values, first), overwrite=True)
         headers = {name.lower(): to_text(value).strip() for name, value in _fill(self._config.headers, values).items()}
@@ -196,7 +196,7 @@ class Template:
         """A later page's URL for a log. Values that are not in `labels` are hidden."""
         if self.is_link or url.partition("?")[0] == first_url.partition("?")[0]:
             return self.place_with(labels)
-        place = shown(url)
+        place = redact_url(url)
         for name in sorted(self.names & values.keys()):
             value = to_text(values[name])
             if value and value != labels.get(name):

@@ -13,8 +13,9 @@ from graphfeed.errors import SourceError
 from graphfeed.formats import registry
 from graphfeed.formats.base import Document, Format
 from graphfeed.sources.http import signals
-from graphfeed.sources.http.calls import Response
-from graphfeed.sources.http.paging import PageInfo, is_true
+from graphfeed.sources.http.pagination import PageInfo, is_true
+from graphfeed.sources.http.request import Response
+lazy from graphfeed.formats.xml.extractor import paths_of
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _BOMS = (
@@ -43,7 +44,7 @@ def encoding_of(content_type: str, head: bytes, place: str) -> str | None:
         return None
     try:
         "a".encode(charset)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         hint = "name the response's encoding with `encoding:`"
         raise SourceError(f"{place}: the Content-Type names the unknown charset {charset[:40]!a}; {hint}") from None
     name = codecs.lookup(charset).name
@@ -78,8 +79,6 @@ class ResponseInspector:
         self.xml_steps: list[str] = []
         """The element names in the records path, or in the first of several such paths."""
         if format_name == "xml":
-            from graphfeed.formats.xml.extractor import paths_of  # Only XML needs lxml.
-
             self.xml_steps = paths_of(path)[0]
         query = config.body.get("query") if isinstance(config.body, dict) else config.params.get("query")
         self.is_graphql = isinstance(query, str) and bool(re.match(r"\s*(query\b[^{]*|fragment\b[^{]*)?\{", query))
@@ -96,7 +95,7 @@ class ResponseInspector:
         unfiltered = self._unfiltered_records(top)
         info = self.page_info(response, document, len(unfiltered if isinstance(unfiltered, list) else records))
         if isinstance(unfiltered, dict):
-            info.signs.total = None  # The records are picked from an object, so the total may count something else.
+            info.signals.total = None  # The records are picked from an object, so the total may count something else.
         return records, info
 
     def page_info(self, response: Response, document: Document | None, record_count: int) -> PageInfo:

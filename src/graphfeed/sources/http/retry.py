@@ -28,7 +28,7 @@ class RetriesExhausted(SourceError):
 def parse_http_date(value: str | None) -> float | None:
     try:
         moment = parsedate_to_datetime(value or "")
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 

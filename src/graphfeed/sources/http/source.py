@@ -9,15 +9,15 @@ from pathlib import Path
 from graphfeed.config.base import ConfigError, unknown
 from graphfeed.config.producer import Producer
 from graphfeed.records.batches import Batch, Position, Read
-from graphfeed.sources.http.calls import check_url
 from graphfeed.sources.http.client import Client
-from graphfeed.sources.http.cursor import Scale, Window
+from graphfeed.sources.http.cursor import CursorCodec, Window
 from graphfeed.sources.http.dump import Dump
+from graphfeed.sources.http.endpoint import Endpoint
 from graphfeed.sources.http.incremental import IncrementalPoll
 from graphfeed.sources.http.list_reader import ListReader
-from graphfeed.sources.http.replies import Formats
+from graphfeed.sources.http.request import check_url
+from graphfeed.sources.http.response import Formats
 from graphfeed.sources.http.subrequests import ChildRequests, Parents
-from graphfeed.sources.http.walk import Endpoint
 
 
 class HttpSource:
@@ -33,7 +33,7 @@ class HttpSource:
         formats = Formats(producer, folder, where)
         self._producer, self._http = producer, http
         self._client = client = Client(http, folder, stop)
-        self._codec = Scale(producer, cursor) if cursor else None
+        self._codec = CursorCodec(producer, cursor) if cursor else None
         cursor_params = (cursor.param, cursor.end_param) if cursor else ()
         self._endpoint = endpoint = Endpoint(http, producer.records, client, formats, ("http",), sent=cursor_params)
         if missing := endpoint.placeholders - http.each.keys():

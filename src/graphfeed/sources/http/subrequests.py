@@ -11,12 +11,12 @@ from graphfeed.config.base import ConfigError, Location, unknown
 from graphfeed.config.http import Http, Listing, Request
 from graphfeed.errors import SourceError
 from graphfeed.records.batches import Read
-from graphfeed.sources.http.calls import UnsafeValue, Values, to_text
 from graphfeed.sources.http.client import Client
-from graphfeed.sources.http.cursor import Mark
-from graphfeed.sources.http.replies import Formats
+from graphfeed.sources.http.cursor import CursorValue
+from graphfeed.sources.http.endpoint import Endpoint
+from graphfeed.sources.http.request import UnsafeValue, Values, to_text
+from graphfeed.sources.http.response import Formats
 from graphfeed.sources.http.retry import CircuitBreaker
-from graphfeed.sources.http.walk import Endpoint
 
 _SECRET_NAME = re.compile(r"token|secret|password|api.?key|authorization|cookie|credential|^key$", re.IGNORECASE)
 _LIKE_A_TOKEN = re.compile(r"(?=.*\d)[\w:=%~+-]{20,}")
@@ -32,9 +32,9 @@ class Parent:
     """The values as a log may show them."""
     answered: bool = False
     """The server sent a list, and not a status in `ignore`."""
-    failed_records: dict[str, Mark | None] = field(default_factory=dict)
+    failed_records: dict[str, CursorValue | None] = field(default_factory=dict)
     """The cursor value of each record whose child request failed, by the hash of its key."""
-    skip_below: Mark | None = None
+    skip_below: CursorValue | None = None
     """Records below this cursor value were delivered before, except for those in `keys_to_retry`."""
     keys_to_retry: frozenset[str] = frozenset()
 

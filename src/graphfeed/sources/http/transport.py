@@ -22,7 +22,7 @@ import httpx
 from graphfeed import limits
 from graphfeed.config.http import Http, Tls
 from graphfeed.errors import SourceError, Stopped
-from graphfeed.sources.http.calls import HttpError, PreparedRequest, Response, TransientError
+from graphfeed.sources.http.request import HttpError, PreparedRequest, Response, TransientError
 
 _THREAD_NAME = "graphfeed-http"
 _STEP_SECONDS = 0.05
@@ -83,7 +83,7 @@ class Transport:
             url = httpx.URL(request.url).copy_with(userinfo=b"")
             headers = httpx.Headers(defaults | request.headers, encoding="utf-8")
             return httpx.Request(request.method, url, headers=headers, content=request.body, cookies=cookies)
-        except (httpx.InvalidURL, UnicodeError):
+        except httpx.InvalidURL, UnicodeError:
             raise SourceError("the URL is too long or not valid; check `url` and the pagination") from None
 
     def _take_client(self) -> httpx.Client:
@@ -94,7 +94,7 @@ class Transport:
         timeout, proxy = self._http.timeout + 1, self._http.proxy or None
         try:
             return httpx.Client(verify=self._tls, proxy=proxy, timeout=timeout, cookies=self._cookies)
-        except (ValueError, ImportError, httpx.InvalidURL):
+        except ValueError, ImportError, httpx.InvalidURL:
             raise SourceError("the proxy's URL cannot be used; check `proxy`, HTTPS_PROXY and ALL_PROXY") from None
 
 

@@ -23,7 +23,7 @@ _NO_ACCESS = "Curiosity's users and teams cannot be restricted; drop `access`"
 _ACCOUNT_LABELS = {node_type.label for node_type in ACCOUNTS}
 
 
-def misfit(element: SchemaElement) -> str | None:
+def why_unsupported(element: SchemaElement) -> str | None:
     """Return why a workspace cannot store a schema element, and how to fix that, or None if it can."""
     if isinstance(element, EdgeSchema):
         if element.columns:
@@ -47,7 +47,7 @@ def check(project: Project, consumer: str, model: ProjectMappings) -> None:
     faults: list[tuple[Location, str]] = [(("graph",), fault) for fault in _other_writers(project, consumer, model)]
     for producer, mapping in project.consumer(consumer).map.items():
         for element in model.mappers[producer].elements:
-            if fault := misfit(element):
+            if fault := why_unsupported(element):
                 faults.append((("map", producer, *_locate(mapping, element)), fault))
         faults += [(("map", producer, *at), fault) for at, fault in _unsupported_options(mapping, model)]
     if faults:

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from graphfeed import limits
 from graphfeed.errors import BadRecord, GraphfeedError
 from graphfeed.graph.backends.curiosity import accounts
 from graphfeed.graph.backends.curiosity.bookkeeping import Bookkeeping
+from graphfeed.graph.backends.curiosity.checks import why_unsupported
 from graphfeed.graph.backends.curiosity.client import Client, Operation, Ref, RequestTooLarge
-from graphfeed.graph.backends.curiosity.fit import misfit
 from graphfeed.graph.backends.curiosity.names import CONSUMER
 from graphfeed.graph.backends.curiosity.store import Store
 from graphfeed.graph.backends.curiosity.write import Commit
@@ -25,8 +24,6 @@ from graphfeed.graph.model.provenance import RecordState
 from graphfeed.graph.model.schema import Key, NodeType, RecordType, node_types_of
 from graphfeed.graph.plan.planner import plan_batch
 from graphfeed.graph.plan.shared_properties import has_shared_properties, resolve_all
-
-T = TypeVar("T")
 
 COMMIT_RECORDS = 500
 COMMIT_BYTES = 4 * limits.MIB
@@ -134,7 +131,7 @@ class CuriosityGraph:
     def _store_new_elements(self, bookkeeping: Bookkeeping, changes: Changes) -> None:
         new = self._schemas.each(elements_used(changes.items).difference(bookkeeping.state.in_use()))
         for element in new:
-            if cause := misfit(element):
+            if cause := why_unsupported(element):
                 raise BadRecord(cause)
         if new or bookkeeping.pending_labels:
             check_conflicts(self._layout, self.consumer_states(), new, one_writer=True)
@@ -172,7 +169,7 @@ class CuriosityGraph:
         if operations:
             self._client.commit(operations, COMMIT_BYTES if items > 1 else None)
 
-    def _in_commits(self, items: Sequence[T], write: Callable[[Sequence[T], bool], None]) -> None:
+    def _in_commits[T](self, items: Sequence[T], write: Callable[[Sequence[T], bool], None]) -> None:
         """`write` commits some items, and is told if they are the last.
 
         The number of items is halved when a commit is too large, and then slowly grows back.

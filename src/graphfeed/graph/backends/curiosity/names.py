@@ -28,7 +28,7 @@ def key_field(node_type: NodeType) -> str:
 def key_text(node_type: NodeType, key: Key) -> str:
     """A key in Curiosity is one string, so a compound key becomes a JSON list."""
     if len(node_type.key) == 1:
-        return str(spelled(node_type.key[0], key))
+        return str(to_workspace(node_type.key[0], key))
     return to_json(list(key_fields(node_type, key).values())).decode()
 
 
@@ -36,18 +36,18 @@ def key_fields(node_type: NodeType, key: Key) -> dict[str, Any]:
     """Return the parts of a compound key, each as a field of its own."""
     if len(node_type.key) <= 1:
         return {}
-    return {column.name: spelled(column, part) for column, part in zip(node_type.key, key, strict=True)}
+    return {column.name: to_workspace(column, part) for column, part in zip(node_type.key, key, strict=True)}
 
 
-def spelled(column: Column, value: Any) -> Any:
+def to_workspace(column: Column, value: Any) -> Any:
     """Convert a value for the workspace. Times and dates become ISO 8601 text."""
     if value is None or not column.type:
         return value
     if isinstance(value, list | tuple):
-        return [spelled(column, each) for each in value]
+        return [to_workspace(column, each) for each in value]
     try:
         return (from_days(value) if column.type.startswith("date") else from_micros(value)).isoformat()
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise BadRecord(f'"{column.name}" lies outside the years 1 to 9999') from None
 
 

@@ -14,7 +14,7 @@ from graphfeed.graph.backends.curiosity.names import (
     edge_names,
     grants_reading,
     key_fields,
-    spelled,
+    to_workspace,
 )
 from graphfeed.graph.backends.curiosity.store import Store, holder
 from graphfeed.graph.model.nodes import NodeCache, erase_shared
@@ -175,7 +175,7 @@ class Commit:
 
     def _new_values(self, node: NodeState) -> dict[str, Any]:
         if node not in self._values:
-            self._values[node] = {name: spelled(*written) for name, written in node.new_properties().items()}
+            self._values[node] = {name: to_workspace(*written) for name, written in node.new_properties().items()}
         return self._values[node]
 
     def _read_unchanged(self, nodes: list[NodeState]) -> None:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import neo4j
 from neo4j import exceptions
@@ -20,8 +20,6 @@ from graphfeed.errors import GraphfeedError, Outage, ServerError
 from graphfeed.graph.backends.neo4j.errors import translate
 from graphfeed.graph.model.protocols import Conflict
 from graphfeed.util.retry import backoff
-
-T = TypeVar("T")
 
 _ATTEMPTS = 30
 _DRIVER_LOGGERS = ("neo4j", "neo4j.io", "neo4j.pool", "neo4j.session", "neo4j.notifications")
@@ -74,7 +72,7 @@ class Connection:
             yield from transaction.run(statement, parameters)
 
 
-def retry_conflicts(attempt: Callable[[], T]) -> T:
+def retry_conflicts[T](attempt: Callable[[], T]) -> T:
     for failures in range(1, _ATTEMPTS):
         with suppress(Conflict):
             return attempt()
@@ -120,7 +118,7 @@ def _connect(variables: Mapping[str, str], ca: Path | None) -> neo4j.Driver:
         driver = neo4j.GraphDatabase.driver(re.sub(r"\+s(sc)?://", "://", uri) if ca else uri, **options)
     except OSError:
         raise GraphfeedError(f"{ca}: not a readable PEM file; check NEO4J_CA or `neo4j.ca`") from None
-    except (exceptions.ConfigurationError, ValueError):
+    except exceptions.ConfigurationError, ValueError:
         raise GraphfeedError("NEO4J_URI is not like neo4j://host:7687") from None
     try:
         with _unlogged(), driver.session(database=variables.get("NEO4J_DATABASE") or None) as session:

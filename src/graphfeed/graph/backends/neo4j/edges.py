@@ -27,7 +27,7 @@ class Edges(NamedTuple):
         source_ids, target_ids = [node.id for node in self.sources], [node.id for node in self.targets]
         return zip(source_ids, target_ids, *self.properties, strict=True)
 
-    def pick(self, indexes: list[int]) -> "Edges":
+    def pick(self, indexes: list[int]) -> Edges:
         lists = [[items[index] for index in indexes] for items in (self.sources, self.targets, *self.properties)]
         return Edges(self.element, lists[0], lists[1], lists[2:])
 
@@ -109,4 +109,4 @@ def _for_each_edge(identify: Callable[[NodeType, Key], str], roots: list[NodeSta
 
 
 def _repeated(values: list[Any], counts: list[int]) -> list[Any]:
-    return list(chain.from_iterable(map(repeat, values, counts)))
+    return list(chain.from_iterable(map(repeat, values, counts, strict=False)))

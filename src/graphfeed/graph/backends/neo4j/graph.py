@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TypeVar
 
 from neo4j import Transaction
 
@@ -26,8 +25,6 @@ from graphfeed.graph.model.provenance import BLANK, NodeState, RecordState, read
 from graphfeed.graph.model.schema import PROVENANCE, TEAM, Key, NodeType, RecordType, SchemaElement, node_types_of
 from graphfeed.graph.model.values import key_from_json, pack
 from graphfeed.graph.plan.shared_properties import has_shared_properties, resolve_all
-
-T = TypeVar("T")
 
 _PAGE = 2000
 _SMALL_BYTES = 500_000
@@ -216,7 +213,7 @@ class Neo4jGraph:
             while rows := result.fetch(_PAGE):
                 yield [NodeState(node_type, key_from_json(key), 0, stored) for key, stored in rows if key is not None]
 
-    def _transact(self, work: Callable[[Transaction], T]) -> T:
+    def _transact[T](self, work: Callable[[Transaction], T]) -> T:
         def attempt() -> T:
             with self._timeout.allowing() as seconds, self._connection.transaction(seconds) as transaction:
                 return work(transaction)
@@ -228,7 +225,7 @@ class Neo4jGraph:
             self._stored = set()
             raise
 
-    def _retry(self, work: Callable[[], T]) -> T:
+    def _retry[T](self, work: Callable[[], T]) -> T:
         """When one of our own key constraints is broken, another writer has created the node first."""
 
         def attempt() -> T:

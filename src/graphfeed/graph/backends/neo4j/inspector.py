@@ -50,7 +50,7 @@ class Neo4jInspector:
                 continue
             try:
                 provenance = read_provenance(properties.pop(PROVENANCE, None))
-            except (msgspec.DecodeError, TypeError):
+            except msgspec.DecodeError, TypeError:
                 yield StoredNode(name, labels, python_properties(properties), None, False)
                 continue
             is_needed = edges or provenance.is_owned() or node_type == MARKER
@@ -126,7 +126,7 @@ class Neo4jInspector:
             yield NodeStore(transaction, self._schemas, self._teams)
 
     @contextmanager
-    def editing(self) -> Iterator["_Editor"]:
+    def editing(self) -> Iterator[_Editor]:
         with self._connection.transaction(_EDIT_SECONDS) as transaction:
             editor = _Editor(transaction, self._schemas, self._teams)
             editor.exclude_other_writers()

@@ -67,7 +67,7 @@ class TextSearch:
                     hits[id] = hit._replace(score=hit.score + hits[id].score) if id in hits else hit
         return list(hits.values())
 
-    def _visible(self, node_type: NodeType, index: str, text: str, page: int) -> Generator[tuple[int, Hit], None, None]:
+    def _visible(self, node_type: NodeType, index: str, text: str, page: int) -> Generator[tuple[int, Hit]]:
         """The matches that the user may see, best first, each with only the properties that the user may read."""
         with self._connection.transaction() as matching, self._connection.transaction() as checking:
             visibility = Visibility(NodeStore(checking, self._schemas), self._user["restricted"], self._login)
