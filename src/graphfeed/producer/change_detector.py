@@ -6,22 +6,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from graphfeed.avro.codec import Encoder
 from graphfeed.kafka.envelope import FORMAT, REJECT_SUFFIX, Envelope, Event
 from graphfeed.producer.dead_letters import DeadLetters
-from graphfeed.producer.state_store import ABSENT, KeyState, SharedFields, StateStore
-from graphfeed.producer.transactional_writer import OutgoingBatch, OutgoingMessage
-from graphfeed.records.batches import Batch, file_of
+from graphfeed.producer.state_store import ABSENT, KeyState, StateStore
+from graphfeed.producer.transactional_writer import OutgoingBatch
+from graphfeed.records.batches import Batch, file_of, part
 from graphfeed.records.keys import Version
-from graphfeed.records.newest import NewestRows, part
+from graphfeed.records.newest import NewestRows
 from graphfeed.records.rows import LOWEST, RowReader
 
 log = logging.getLogger(__name__)
 
 _ABSENT_PLACE = "absent from a full read"
-_Messages = dict[int, OutgoingMessage]
 
 
 class OlderVersions(Enum):
@@ -44,17 +43,6 @@ class _Rows(NamedTuple):
     states: dict[str, KeyState]
 
 
-class _Encoded(NamedTuple):
-    """Some rows as messages, as if their keys were new. `reasons` says by row index why some are rejected."""
-
-    keys: list[str]
-    hashes: list[int]
-    versions: list[Version]
-    values: list[Any]
-    envelopes: list[Envelope]
-    reasons: dict[int, str]
-
-
 class ChangeDetector:
     """Turns rows into messages, records those in the state store, and counts each row under one outcome.
 
@@ -68,8 +56,9 @@ class ChangeDetector:
     ) -> None:
         self._reader, self._encoder, self._store, self._dead_letters = reader, encoder, store, dlq
         self._max_bytes = max_bytes
-        self._repeated: NewestRows | None = None
-        self._deferred: NewestRows | None = None
+        self.repeated: NewestRows | None = None
+        self.deferred: NewestRows | None = None
+        """The two buffers. Each is None while it is empty."""
         self._warned_of_repeats = False
         self.sequence = sequence
         """The highest sequence number that a message has been given."""
@@ -81,18 +70,10 @@ class ChangeDetector:
         self._store.begin_read(self.sequence)
         self._dead_letters.begin_read()
         self.new_records = self.unreadable_keys = 0
-        for buffer in (self._repeated, self._deferred):
+        for buffer in (self.repeated, self.deferred):
             if buffer:
                 buffer.close()
-        self._repeated = self._deferred = None
-
-    @property
-    def has_repeated(self) -> bool:
-        return self._repeated is not None
-
-    @property
-    def has_deferred(self) -> bool:
-        return self._deferred is not None
+        self.repeated = self.deferred = None
 
     def diff(self, batch: Batch) -> OutgoingBatch:
         """The messages and dead letters for the rows of `batch` that have changed and need not be buffered."""
@@ -103,7 +84,10 @@ class ChangeDetector:
         self.unreadable_keys += len(unreadable)
         keyed: Sequence[int] = range(len(keys))
         if keyless := unreadable | unusable:
-            self._reject_keyless(outgoing, batch, keyless)
+            sequence = self._next_sequence()
+            for index, reason in keyless.items():
+                if not self._dead_letters.open_keyless(outgoing, batch, index, reason, sequence):
+                    self.counts["unchanged"] += 1
             keyed = [index for index in keyed if index not in keyless]
 
         last_hashes = {keys[index]: hashes[index] for index in keyed}
@@ -115,12 +99,13 @@ class ChangeDetector:
             last_rows = list({keys[index]: index for index in keyed}.values())
         buffered = [index for index in keyed if keys[index] in repeated] if repeated else []
         if buffered:
-            self._repeated = self._repeated or NewestRows(self._reader)
-            self._repeated.add(part(batch, buffered))
+            self.repeated = self.repeated or NewestRows(self._reader)
+            self.repeated.add(part(batch, buffered))
 
         skipped = unchanged | repeated
         changed = [index for index in last_rows if keys[index] not in skipped] if skipped else list(last_rows)
         self._send(outgoing, _Rows(batch, keys, hashes, states), changed)
+        # Identical rows with one key are not buffered. One of them is sent or unchanged, and the rest are repeats.
         exact_copies = len(keyed) - len(buffered) - (len(last_hashes) - len(repeated))
         self.counts.update(read=len(keys), unchanged=len(skipped) - len(repeated), repeated=exact_copies)
         return outgoing
@@ -131,7 +116,7 @@ class ChangeDetector:
         After a failed read, that may be in a file that was not read. So a row from outside `trusted_files` is sent
         only if its version is higher. None trusts every row.
         """
-        buffer, self._repeated = self._repeated, None
+        buffer, self.repeated = self.repeated, None
         if buffer and buffer.dropped()["repeated"]:
             self._warn_of_repeats()
         for rows in self._drain(buffer):
@@ -149,17 +134,17 @@ class ChangeDetector:
     def count_unconfirmed(self) -> int:
         """How many of the deferred records the read has not also listed as they were sent."""
         count = 0
-        if self._deferred:
-            for batch in self._deferred.batches():
+        if self.deferred:
+            for batch in self.deferred.batches():
                 count += sum(not state.confirmed for state in self._look_up(batch).states.values())
         return count
 
     def confirm(self, batch: Batch) -> int:
         """Search rows that the read skipped for the higher versions of deferred records. Returns how many it found."""
-        if not (batch.rows and self._deferred):
+        if not (batch.rows and self.deferred):
             return 0
         keys = self._reader.identity(batch).keys
-        states = self._store.find(self._deferred.keys_among(keys))
+        states = self._store.find(self.deferred.keys_among(keys))
         if not states:
             return 0
         indexes = [index for index, key in enumerate(keys) if key in states]
@@ -173,7 +158,7 @@ class ChangeDetector:
 
     def resolve_deferred(self, older: OlderVersions) -> Iterator[OutgoingBatch]:
         """Send, reject or only count the deferred rows. Call it after `flush_repeated`, which can defer more."""
-        buffer, self._deferred = self._deferred, None
+        buffer, self.deferred = self.deferred, None
         for rows in self._drain(buffer):
             changed = []
             for index, key in enumerate(rows.keys):
@@ -243,12 +228,6 @@ class ChangeDetector:
             return False
         return state.content == content and state.parent == parent
 
-    def _reject_keyless(self, outgoing: OutgoingBatch, batch: Batch, reasons: dict[int, str]) -> None:
-        sequence = self._next_sequence()
-        for index, reason in reasons.items():
-            if not self._dead_letters.open_keyless(outgoing, batch, index, batch.broken.get(index, reason), sequence):
-                self.counts["unchanged"] += 1
-
     def _send(
         self,
         outgoing: OutgoingBatch,
@@ -258,96 +237,73 @@ class ChangeDetector:
         only_newer: bool = False,
         older: OlderVersions | None = None,
     ) -> OutgoingBatch:
-        """Add a message for each of the rows at `indexes`. Without `older`, a row that has to wait is deferred."""
+        """Add a message for each of the rows at `indexes`. Without `older`, a row that has to wait is deferred.
+
+        `repeated` marks the keys as listed more than once. `only_newer` skips a row at the version that was last sent.
+        """
         if not indexes:
             return outgoing
         self.sequence = self._next_sequence()
-        encoded = self._encode(rows, indexes, repeated)
-        if not rows.states and None not in encoded.values and LOWEST not in encoded.versions:
-            self._add_new_records(outgoing, rows.batch, encoded, repeated)
-            return outgoing
-        messages = dict(zip(indexes, zip(encoded.keys, encoded.values, encoded.envelopes, strict=True), strict=True))
-        deferred = []
-        for index in [index for index in indexes if rows.keys[index] in rows.states]:
-            key, _, envelope = messages[index]
-            state = rows.states[key]
-            if envelope.version is None:
-                envelope.version = state.version
-            envelope.restarted = state.restarted
-            if older is None and _must_defer(envelope, state):
-                deferred.append(index)
-                del messages[index]
-            elif only_newer and envelope.version == state.version:
-                self.counts["repeated"] += 1
-                del messages[index]
-            elif older and not self._accept_version(outgoing, envelope, state, older):
-                del messages[index]
-            else:
+        deferred, upserts = [], 0
+        for index, value, envelope, reason in self._encode(rows, indexes, repeated):
+            key = rows.keys[index]
+            if state := rows.states.get(key):
+                if envelope.version is None:
+                    envelope.version = state.version
+                envelope.restarted = state.restarted
+                if older is None and _must_defer(envelope, state):
+                    deferred.append(index)
+                    continue
+                if only_newer and envelope.version == state.version:
+                    self.counts["repeated"] += 1
+                    continue
+                if older and not self._accept_version(outgoing, envelope, state, older):
+                    continue
                 if older is None and state.listed_twice and not repeated:
                     self._recount_replaced_row(envelope, state)
-                self._supersede(outgoing, envelope, state)
-        if deferred:
-            self._deferred = self._deferred or NewestRows(self._reader)
-            self._deferred.add(part(rows.batch, deferred))
-        self._add_messages(outgoing, rows.batch, messages, encoded.reasons)
-        return outgoing
-
-    def _encode(self, rows: _Rows, indexes: list[int], repeated: bool) -> _Encoded:
-        batch, keys, hashes, _ = rows
-        if batch.fill or indexes != list(range(len(keys))):
-            batch, keys, hashes = part(batch, indexes), [keys[at] for at in indexes], [hashes[at] for at in indexes]
-        columns, versions, deleted, reasons = self._reader.typed(batch)
-        values: list[Any] = self._encoder.encode(columns)
-        if max(map(len, values)) > self._max_bytes:
-            for number, size in enumerate(map(len, values)):
-                if size > self._max_bytes and number not in deleted:
-                    reasons[number] = f"the record takes {size:,} bytes, over the limit of {self._max_bytes:,}"
-        upsert, sequence, origin, parent = Event.UPSERT, self.sequence, batch.origin, batch.parent
-        envelopes = [
-            Envelope(FORMAT, upsert, sequence, content, version, f"{origin}{mark}", repeated, 0, parent)
-            for content, version, mark in zip(hashes, versions, batch.marks, strict=True)
-        ]
-        for number in deleted.union(reasons):
-            values[number] = None
-            envelopes[number].event = Event.DELETE if number in deleted else Event.REJECT
-        by_index = {indexes[number]: reason for number, reason in reasons.items()}
-        return _Encoded(keys, hashes, versions, values, envelopes, by_index)
-
-    def _add_new_records(self, outgoing: OutgoingBatch, batch: Batch, encoded: _Encoded, repeated: bool) -> None:
-        """`_add_messages` for valid records with new keys. It saves 3% of the instructions of a first load."""
-        outgoing.messages += zip(encoded.keys, encoded.values, encoded.envelopes, strict=True)
-        outgoing.size += sum(map(len, encoded.values))
-        self.counts["sent"] += len(encoded.keys)
-        self.new_records += len(encoded.keys)
-        rows = zip(encoded.keys, encoded.hashes, encoded.versions, strict=True)
-        self._store.record_accepted(rows, SharedFields(self.sequence, True, repeated, batch.parent, 0), batch.file)
-
-    def _supersede(self, outgoing: OutgoingBatch, envelope: Envelope, state: KeyState) -> None:
-        envelope.repeated = envelope.repeated or state.repeated or state.listed_twice
-        if state.is_rejected:
-            self._dead_letters.close(outgoing, state.key)
-        if state.live and envelope.event is Event.UPSERT:
-            self.new_records -= 1  # `_add_messages` counts every upsert as a new record.
-
-    def _add_messages(
-        self, outgoing: OutgoingBatch, batch: Batch, messages: _Messages, reasons: dict[int, str]
-    ) -> None:
-        upserts = 0
-        for index, (key, value, envelope) in messages.items():
+                envelope.repeated = repeated or state.repeated or state.listed_twice
+                if state.is_rejected:
+                    self._dead_letters.close(outgoing, key)
             if envelope.version == LOWEST:
                 envelope.version = None
             if value is not None:
                 upserts += 1
                 outgoing.size += len(value)
-            elif index in reasons:
-                self._dead_letters.open_keyed(outgoing, batch, index, key, reasons[index], self.sequence)
-                messages[index] = (key + REJECT_SUFFIX, None, envelope)
+                if not (state and state.live):
+                    self.new_records += 1
+            elif reason is not None:
+                self._dead_letters.open_keyed(outgoing, rows.batch, index, key, reason, self.sequence)
+                key += REJECT_SUFFIX
             else:
                 self.counts["deleted"] += 1
+            outgoing.messages.append((key, value, envelope))
         self.counts["sent"] += upserts
-        self.new_records += upserts
-        outgoing.messages += messages.values()
-        self._store.record(outgoing.messages, batch.file)
+        self._store.record(outgoing.messages, rows.batch.file)
+        if deferred:
+            self.deferred = self.deferred or NewestRows(self._reader)
+            self.deferred.add(part(rows.batch, deferred))
+        return outgoing
+
+    def _encode(
+        self, rows: _Rows, indexes: list[int], repeated: bool
+    ) -> Iterator[tuple[int, bytes | None, Envelope, str | None]]:
+        """Yield each row's index, its value and envelope as if its key were new, and the reason if it is rejected."""
+        batch = rows.batch
+        if batch.fill or indexes != list(range(len(rows.keys))):
+            batch = part(batch, indexes)
+        columns, versions, deleted, reasons = self._reader.typed(batch)
+        values = self._encoder.encode(columns)
+        for number, index in enumerate(indexes):
+            event, value, reason = Event.UPSERT, values[number], reasons.get(number)
+            if len(value) > self._max_bytes:
+                reason = f"the record takes {len(value):,} bytes, over the limit of {self._max_bytes:,}"
+            if number in deleted:
+                event, reason = Event.DELETE, None
+            elif reason is not None:
+                event = Event.REJECT
+            content, version, place = rows.hashes[index], versions[number], f"{batch.origin}{batch.marks[number]}"
+            envelope = Envelope(FORMAT, event, self.sequence, content, version, place, repeated, 0, batch.parent)
+            yield index, value if event is Event.UPSERT else None, envelope, reason
 
     def _accept_version(
         self, outgoing: OutgoingBatch, envelope: Envelope, state: KeyState, older: OlderVersions

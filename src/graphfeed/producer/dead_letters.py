@@ -51,11 +51,11 @@ class DeadLetters:
         if id in self._keyless_places:
             return False
         self._keyless_places[id] = place
-        self._bad_rows[index] = self._open(outgoing, id, None, row, place, reason, sequence)
+        self._bad_rows[index] = self._open(outgoing, id, None, row, place, batch.broken.get(index, reason), sequence)
         return True
 
     def open_unknown(self, outgoing: OutgoingBatch, key: str, place: str, reason: str, sequence: int) -> DeadLetter:
-        """Only a later read can close this one. It counts toward no flood, as stopping would leave grants in place."""
+        """This cannot be redriven. It is not counted as a flood, since stopping would leave grants in place."""
         return self._open(outgoing, self._id("key", key), key, None, place, reason, sequence)
 
     def open_older(self, outgoing: OutgoingBatch, key: str, listed: Envelope, sent_version: Version) -> None:

@@ -207,19 +207,19 @@ class Session:
         result.rows += len(batch.rows)
         outgoing = detector.diff(batch)
         if outgoing and (deletes or self._traits.position_is_checksum) and "cursor" not in (self._state.position or {}):
-            # The position says that the topic equals an earlier content of the source. From here on it does not.
+            # Such a position claims that the topic matches the source's earlier content, which is no longer true.
             self._state.position = None
         if flood := self._dead_letters.flood(len(batch.rows)):
             self._send(outgoing)
             raise flood
         if batch.position is not None:
             result.position = batch.position
-            if detector.has_repeated and not self._traits.has_independent_parts:
+            if detector.repeated and not self._traits.has_independent_parts:
                 self._send(outgoing)
                 self._send_all(detector.flush_repeated())
                 outgoing = OutgoingBatch()
         # A stored position means that everything before it was sent, so it waits for deletes and for buffered rows.
-        must_wait = deletes or detector.has_repeated or detector.has_deferred
+        must_wait = deletes or detector.repeated or detector.deferred
         self._send(outgoing, None if must_wait else batch.position)
 
     def _confirm_in_skipped_files(self, source: Source) -> None:
@@ -255,10 +255,8 @@ class Session:
         trusted_files: set[str] | None = None
         if self._traits.has_independent_parts:
             trusted_files = self._last_read.files_after_failure if isinstance(error, SourceError) else set()
-        for outgoing in self._detector.flush_repeated(trusted_files):
-            self._send(outgoing)
-        for outgoing in self._detector.resolve_deferred(OlderVersions.COUNT):
-            self._send(outgoing)
+        self._send_all(self._detector.flush_repeated(trusted_files))
+        self._send_all(self._detector.resolve_deferred(OlderVersions.COUNT))
         self._send(self._dead_letters.close_unlisted(self._last_read.finished_files))
         self.report(error)
         self._save()

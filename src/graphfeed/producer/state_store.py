@@ -4,9 +4,9 @@ import logging
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,16 +66,6 @@ class KeyState(msgspec.Struct, array_like=True, gc=False):
         return max((version for version in versions if version is not None), default=None)
 
 
-class SharedFields(NamedTuple):
-    """What the envelopes of some upserts or deletes have in common."""
-
-    sequence: int
-    live: bool
-    repeated: bool
-    parent: str
-    restarted: int
-
-
 class FileEnd(NamedTuple):
     """How a file ended when it was last read to its end."""
 
@@ -88,7 +78,8 @@ class FileEnd(NamedTuple):
     """The columns that the fields read and the file had, one on each line."""
 
 
-# In `sent`, `stamp` and `rejected` are sequence numbers, and `seen` is the id of the last read that listed the key.
+# In `sent`, `stamp` and `rejected` are sequence numbers, `seen` is the id of the last read that listed the key, and
+# `again` says that this read listed it twice. The names are stored, so they differ from those of KeyState.
 _TABLES = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -231,29 +222,23 @@ class StateStore:
 
     def record(self, messages: list[OutgoingMessage], file: str = "") -> None:
         """Update the state of each message's key. `file` is the one that listed the records."""
+        # Upserts and deletes are grouped by the fields that they share, and each group is inserted many rows at a time.
         groups = defaultdict(list)
-        upsert, reject = Event.UPSERT, Event.REJECT
         for key, _, sent in messages:
-            if sent.event is reject:
-                row = (key.removesuffix(REJECT_SUFFIX), sent.content, sent.sequence, _exact(sent.version))
-                rest = (file_of(sent.place), sent.repeated, sent.parent, sent.restarted, self.read_id)
-                self._db.execute(_RECORD_REJECT, row + rest)
+            # A float is stored as text, because SQLite rounds a float that it writes as JSON.
+            version = repr(sent.version) if isinstance(sent.version, float) else sent.version
+            if sent.event is Event.REJECT:
+                row = (key.removesuffix(REJECT_SUFFIX), sent.content, sent.sequence, version, file_of(sent.place))
+                self._db.execute(_RECORD_REJECT, (*row, sent.repeated, sent.parent, sent.restarted, self.read_id))
             else:
-                shared = (sent.sequence, sent.event is upsert, sent.repeated, sent.parent, sent.restarted)
-                groups[shared].append((key, sent.content, sent.version))
-        for shared, rows in groups.items():
-            self.record_accepted(rows, SharedFields(*shared), file)
-
-    def record_accepted(self, rows: Iterable[tuple[str, int, Version]], shared: SharedFields, file: str) -> None:
-        """Record upserts or deletes, each given as its key, content hash and version."""
-        remaining = iter(rows)
-        while cells := list[Any](chain.from_iterable(islice(remaining, _ROWS_PER_INSERT))):
-            if float in set(map(type, cells[2::3])):
-                cells[2::3] = map(_exact, cells[2::3])
-            # Repeating the last row changes nothing, and leaves SQLite only a few sizes of statement to compile.
-            cells += cells[-3:] * (-(len(cells) // 3) % 64)
-            statement = _RECORD_ACCEPTED.format(rows=",".join(["(?,?,?)"] * (len(cells) // 3)))
-            self._db.execute(statement, [*shared, self.read_id, self._file_id(file), *cells])
+                shared = (sent.sequence, sent.event is Event.UPSERT, sent.repeated, sent.parent, sent.restarted)
+                groups[shared].append((key, sent.content, version))
+        for shared, group in groups.items():
+            for rows in batched(group, _ROWS_PER_INSERT, strict=False):
+                # Repeating the last row changes nothing, and leaves SQLite only a few sizes of statement to compile.
+                rows += rows[-1:] * (-len(rows) % 64)
+                statement = _RECORD_ACCEPTED.format(rows=",".join(["(?,?,?)"] * len(rows)))
+                self._db.execute(statement, [*shared, self.read_id, self._file_id(file), *chain.from_iterable(rows)])
 
     def is_empty(self) -> bool:
         return self._query("SELECT 1 FROM sent LIMIT 1") is None
@@ -324,11 +309,6 @@ class StateStore:
                 # The topic does not say how a file ended, so assume that it never ends with a line break.
                 self._db.execute("INSERT OR IGNORE INTO files VALUES (?, 0, '', 1, 0, '')", (file,))
         return highest
-
-
-def _exact(version: Version) -> int | str | None:
-    """A float is stored as text, because SQLite rounds a float that it writes as JSON."""
-    return repr(version) if isinstance(version, float) else version
 
 
 def _json(value: object) -> str:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from graphfeed.errors import SourceError
 from graphfeed.producer.state_store import FileEnd, StateStore
-from graphfeed.records.batches import Batch, Read
-from graphfeed.records.newest import part
+from graphfeed.records.batches import Batch, Read, part
 from graphfeed.records.rows import RowReader
 from graphfeed.records.sizes import size_of
 

@@ -55,6 +55,21 @@ class Batch:
         return file_of(f"{self.origin}0")
 
 
+def part(batch: Batch, indexes: list[int]) -> Batch:
+    """A new batch of the rows at `indexes`, without a position."""
+    if batch.fill:
+        batch.fill(indexes)
+    return Batch(
+        [batch.rows[index] for index in indexes],
+        batch.origin,
+        [batch.marks[index] for index in indexes],
+        {new: batch.broken[old] for new, old in enumerate(indexes) if old in batch.broken},
+        deleted=frozenset(new for new, old in enumerate(indexes) if old in batch.deleted),
+        parent=batch.parent,
+        columns=batch.columns,
+    )
+
+
 def file_of(place: str) -> str:
     """The file in a place such as "a.csv:12" or "a.json #3", or "". Messages and dead letters store only the place."""
     match = None if "://" in place else re.fullmatch(r"(.*)(?::| #)\d+", place, re.DOTALL)
@@ -103,7 +118,7 @@ class Source(Protocol):
 
 
 class SourceTraits(NamedTuple):
-    """What holds for every read of a source. It is apart from `Source` because a redrive opens no source."""
+    """What holds for every read of a source. It is separate from `Source` because a redrive opens no source."""
 
     address: object = None
     """What is read, with variables filled in. When it changes, the producer reads from the start."""

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import msgspec
 
-from graphfeed.records.batches import Batch
+from graphfeed.records.batches import Batch, part
 from graphfeed.records.rows import RowReader
 from graphfeed.records.sizes import groups
 from graphfeed.util import exact_json
@@ -21,20 +21,6 @@ ON CONFLICT DO UPDATE SET
 WHERE coalesce(excluded.version >= version, true)
 """
 _ALL = "SELECT parent, origin, mark, row, broken, deleted FROM newest ORDER BY parent, origin, mark"
-
-
-def part(batch: Batch, indexes: list[int]) -> Batch:
-    """A new batch of the rows at `indexes`, without a position."""
-    if batch.fill:
-        batch.fill(indexes)
-    return Batch(
-        [batch.rows[index] for index in indexes],
-        batch.origin,
-        [batch.marks[index] for index in indexes],
-        {new: batch.broken[old] for new, old in enumerate(indexes) if old in batch.broken},
-        deleted=frozenset(new for new, old in enumerate(indexes) if old in batch.deleted),
-        parent=batch.parent,
-    )
 
 
 class NewestRows:

@@ -1,11 +1,10 @@
 """Limits the bytes in a batch, so that memory use does not depend on how large the records are."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from graphfeed import limits
-from graphfeed.records.batches import Batch
+from graphfeed.records.batches import Batch, part
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 2 * limits.MIB
@@ -46,16 +45,8 @@ def cut_by_bytes(batch: Batch) -> Iterator[Batch]:
         yield batch
         return
     for indexes in groups(range(len(sizes)), sizes.__getitem__):
-        start, end = indexes[0], indexes[-1] + 1
-        is_last = end == len(sizes)
-        yield replace(
-            batch,
-            rows=batch.rows[start:end],
-            marks=batch.marks[start:end],
-            texts=batch.texts[start:end],
-            broken={index - start: batch.broken[index] for index in indexes if index in batch.broken},
-            deleted=frozenset(index - start for index in indexes if index in batch.deleted),
-            identity=None,
-            position=batch.position if is_last else None,
-            unterminated=batch.unterminated and is_last,
-        )
+        piece = part(batch, indexes)
+        piece.texts = batch.texts[indexes[0] : indexes[-1] + 1]
+        if indexes[-1] == len(sizes) - 1:
+            piece.position, piece.unterminated = batch.position, batch.unterminated
+        yield piece

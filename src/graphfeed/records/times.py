@@ -12,9 +12,6 @@ lazy from dateutil import parser
 from graphfeed.config.contract import EPOCH_UNITS
 from graphfeed.util import epoch
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MICROSECOND = timedelta(microseconds=1)
-
 _FIRST, _LAST = (epoch.to_micros(moment.replace(tzinfo=UTC)) for moment in (datetime.min, datetime.max))
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _ZONE_HOURS = {

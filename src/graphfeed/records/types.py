@@ -9,9 +9,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 from graphfeed.config.contract import NUMBER_TYPES, Contract, Field, scalar_fields
 from graphfeed.records import times, values
@@ -27,13 +27,6 @@ BulkConvert = Callable[[Sequence[Any], set[type]], list[Any] | None]
 """Converts a column without nulls, given the types in it. It gives up by returning None or raising _BULK_ERRORS."""
 
 _BULK_ERRORS = (ValueError, TypeError, KeyError, OverflowError)
-
-
-class _Locale(NamedTuple):
-    """The settings that apply to all fields of a producer."""
-
-    zone: str
-    has_decimal_comma: bool
 
 
 def _strings(cells: Sequence[Any], kinds: set[type]) -> list[Any] | None:
@@ -91,8 +84,8 @@ def _unless_ambiguous(convert: Callable[[Any], Any], value: Any) -> Any:
     return convert(value)
 
 
-def _converters(field: Field, locale: _Locale) -> tuple[Callable[[Any], Any], BulkConvert | None]:
-    mark, format, zone = field.decimal_mark, field.format, locale.zone
+def _converters(field: Field, contract: Contract) -> tuple[Callable[[Any], Any], BulkConvert | None]:
+    mark, format, zone = field.decimal_mark, field.format, contract.timezone
     by_type: dict[str, tuple[Callable[[Any], Any], BulkConvert | None]] = {
         "string": (values.to_string, _strings),
         "int": (partial(values.to_int, mark=mark), _ints),
@@ -104,7 +97,8 @@ def _converters(field: Field, locale: _Locale) -> tuple[Callable[[Any], Any], Bu
         "date": (partial(times.parse_date, format=format, zone=zone), _dates),
     }
     convert_cell, bulk = by_type[field.type]
-    if locale.has_decimal_comma and mark is None and field.type in NUMBER_TYPES:
+    lacks_mark = mark is None and field.type in NUMBER_TYPES
+    if lacks_mark and any(other.decimal_mark == "," for other in scalar_fields(contract.fields)):
         return partial(_unless_ambiguous, convert_cell), None
     return convert_cell, None if format else bulk
 
@@ -124,8 +118,8 @@ def _convert_in_bulk(bulk: BulkConvert | None, cells: Sequence[Any]) -> list[Any
     return [None if cell is None else next(remaining) for cell in cells]
 
 
-def _scalars(name: str, field: Field, locale: _Locale) -> Convert:
-    convert_cell, bulk = _converters(field, locale)
+def _scalars(name: str, field: Field, contract: Contract) -> Convert:
+    convert_cell, bulk = _converters(field, contract)
     nulls = frozenset(field.nulls)
 
     def convert(cells: Sequence[Any]) -> TypedColumn:
@@ -145,8 +139,8 @@ def _scalars(name: str, field: Field, locale: _Locale) -> Convert:
     return convert
 
 
-def _objects(name: str, fields: dict[str, Field], locale: _Locale) -> Convert:
-    converters = [_field(f"{name}.{inner}", field, locale) for inner, field in fields.items()]
+def _objects(name: str, fields: dict[str, Field], contract: Contract) -> Convert:
+    typer = Typer(contract, {f"{name}.{inner}": field for inner, field in fields.items()})
     names, width = list(fields), len(fields)
     no_object = f'field "{name}": expected an object; check its `path` and `many`'
 
@@ -155,7 +149,7 @@ def _objects(name: str, fields: dict[str, Field], locale: _Locale) -> Convert:
         if not (set(map(type, cells)) <= {list, tuple} and set(map(len, cells)) == {width}):
             indexes = [index for index, cell in enumerate(cells) if type(cell) in (list, tuple) and len(cell) == width]
         rows = cells if len(indexes) == len(cells) else [cells[index] for index in indexes]
-        columns, inner_errors = _convert_columns(converters, _transpose(rows, width))
+        columns, inner_errors = typer.convert(_transpose(rows, width))
         objects = Records(names, columns)
         if rows is cells and not inner_errors:
             return objects, {}
@@ -167,9 +161,8 @@ def _objects(name: str, fields: dict[str, Field], locale: _Locale) -> Convert:
     return convert
 
 
-def _split(items: Sequence[Any], separator: str) -> list[Any]:
-    cut = ([p.strip() or None for p in item.split(separator)] if isinstance(item, str) else [item] for item in items)
-    return list(chain.from_iterable(cut))
+def _split(item: Any, separator: str) -> list[Any]:
+    return [piece.strip() or None for piece in item.split(separator)] if isinstance(item, str) else [item]
 
 
 def _lists(items: Convert, separator: str | None) -> Convert:
@@ -177,8 +170,8 @@ def _lists(items: Convert, separator: str | None) -> Convert:
         if set(map(type, cells)) != {list}:
             cells = [cell if isinstance(cell, list | tuple) else [cell] for cell in cells]
         if separator:
-            cells = [_split(cell, separator) for cell in cells]
-        flat, item_errors = items(list(chain.from_iterable(cells)))
+            cells = [[*_split(item, separator) for item in cell] for cell in cells]
+        flat, item_errors = items([*cell for cell in cells])
         lists = Lists(flat, list(map(len, cells)))
         if not item_errors and (isinstance(flat, Records) or all(flat) or None not in flat):
             return lists, {}
@@ -194,10 +187,11 @@ def _lists(items: Convert, separator: str | None) -> Convert:
     return convert
 
 
-def _field(name: str, field: Field, locale: _Locale, is_key: bool = False) -> Convert:
-    convert = _objects(name, field.fields, locale) if field.fields else _scalars(name, field, locale)
+def _field(name: str, field: Field, contract: Contract) -> Convert:
+    convert = _objects(name, field.fields, contract) if field.fields else _scalars(name, field, contract)
     if field.many:
         convert = _lists(convert, field.split)
+    is_key = name in contract.key
     if not (is_key or field.required):
         return convert
     cause = "the key is missing or blank" if is_key else "the required value is missing"
@@ -221,16 +215,6 @@ def _transpose(rows: Sequence[Row], width: int) -> Iterable[Sequence[Any]]:
     return zip(*rows, strict=True) if rows else [()] * width
 
 
-def _convert_columns(converters: list[Convert], untyped: Iterable[Sequence[Any]]) -> tuple[list[Any], dict[int, str]]:
-    """A row with several invalid cells gets the error of its first."""
-    columns, errors = [], dict[int, str]()
-    for convert, cells in zip(converters, untyped, strict=True):
-        column, failed = convert(cells)
-        columns.append(column)
-        errors = failed | errors
-    return columns, errors
-
-
 class Typer:
     """Converts rows to the types of a producer's fields.
 
@@ -238,12 +222,9 @@ class Typer:
     list without nulls, and a nested object a dict.
     """
 
-    def __init__(self, contract: Contract) -> None:
-        marks = {field.decimal_mark for field in scalar_fields(contract.fields)}
-        locale = _Locale(contract.timezone, "," in marks)
-        self._converters = [
-            _field(name, field, locale, name in contract.key) for name, field in contract.fields.items()
-        ]
+    def __init__(self, contract: Contract, fields: dict[str, Field] | None = None) -> None:
+        """Pass `fields` to convert those of a nested object instead."""
+        self._converters = [_field(name, field, contract) for name, field in (fields or contract.fields).items()]
 
     def columns(self, rows: list[Row]) -> tuple[list[list[Any]], dict[int, str]]:
         """One column for each field, and by index, why rows are rejected. An invalid cell is None or an empty list."""
@@ -252,4 +233,9 @@ class Typer:
 
     def convert(self, untyped: Iterable[Sequence[Any]]) -> tuple[list[Any], dict[int, str]]:
         """Like `columns`, but takes untyped columns. A resulting column of lists or objects can only be iterated."""
-        return _convert_columns(self._converters, untyped)
+        columns, errors = [], dict[int, str]()
+        for convert, cells in zip(self._converters, untyped, strict=True):
+            column, failed = convert(cells)
+            columns.append(column)
+            errors = failed | errors  # A row with several invalid cells keeps the error of its first.
+        return columns, errors

@@ -19,8 +19,8 @@ from graphfeed.errors import BadRecord, SourceError, Stopped
 from graphfeed.formats.objects import Objects, keys_of
 from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.kafka.scan import offset_of, partition_of, scan
-from graphfeed.records.batches import Batch, Position, Read, Row
-from graphfeed.records.newest import NewestRows, part
+from graphfeed.records.batches import Batch, Position, Read, Row, part
+from graphfeed.records.newest import NewestRows
 from graphfeed.records.rows import RowReader
 from graphfeed.records.sizes import groups
 from graphfeed.util.retry import retry_through_outages
@@ -43,7 +43,7 @@ class KafkaSource:
         self._objects = Objects(producer, where)
         self._reader = RowReader(producer)
         self._has_other_keys = False
-        """The last message that was checked has another key than its record, so tombstones identify no record."""
+        """The key of the last message checked differs from its record's key, so tombstones identify no record."""
 
     def read(self, position: Position | None) -> Read:
         servers.required("SCHEMA_REGISTRY_URL", self._project.variables)
