@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -14,6 +14,9 @@ from pydantic import BaseModel, Field
 from graphfeed import Position, Project, ProjectError, Record, SourceError
 from graphfeed.avro.schema import schema_of, type_name
 from graphfeed.sources.registry import open_source
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 
 class Colour(Enum):
@@ -164,3 +167,10 @@ def test_a_source_that_waits_has_its_records_sent_at_the_next_position():
 
     batch = next(read(trickle).batches)
     assert (len(batch.rows), batch.position) == (2, {"cursor": 1})
+
+
+def test_a_source_may_be_annotated_with_a_type_that_only_type_checkers_import():
+    def source(count: int) -> Iterator[dict]:
+        yield {"id": str(count + 1)}
+
+    assert [row[0] for batch in read(source, options={"count": "1"}).batches for row in batch.rows] == ["2"]

@@ -3,6 +3,7 @@
 import inspect
 import threading
 import time
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -64,7 +65,7 @@ class PythonSource:
         self._function = resolve(producer.python, folder, "python")
         self._name, self._where, self._stop = name_of(self._function), where, stop
         self._options = _options(self._function, producer.options, folder)
-        self._resumes = "position" in inspect.signature(self._function).parameters
+        self._resumes = "position" in _parameters(self._function)
         self._model, self._delete_missing = producer.model, producer.delete_missing
         self._key = producer.key
         self._objects = Objects(producer, where)
@@ -167,8 +168,13 @@ class PythonSource:
                 record[name] = partial.model_dump(mode="json", include={name}, by_alias=False, warnings=False)[name]
 
 
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """An annotation may name a type that the user's module imports only for type checkers."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+
+
 def takes(function: Callable[..., Any], option: str) -> bool:
-    parameters = inspect.signature(function).parameters
+    parameters = _parameters(function)
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return option != "position" and (option in parameters or takes_any)
 
@@ -177,7 +183,7 @@ def _options(function: Callable[..., Any], given: Mapping[str, object], folder: 
     """Check the options. Variables are text, so text is converted to the type that its parameter is annotated with."""
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise ConfigError("a source is a plain generator; remove `async`", "python")
-    parameters = {name: each for name, each in inspect.signature(function).parameters.items() if name != "position"}
+    parameters = {name: each for name, each in _parameters(function).items() if name != "position"}
     options = dict(given)
     for name in options:
         if not takes(function, name):
