@@ -7,12 +7,10 @@ Reading 80,000 unchanged XML records again took 1.0 s of CPU time with the cache
 
 import logging
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +24,16 @@ from graphfeed.records.rows import RowReader
 log = logging.getLogger(__name__)
 
 _POINTER_BYTES = 16 * 1024
-_BLOCKS_AT_ONCE = 8
 _CHECK_BYTES = 8
 _TABLES = """
 CREATE TABLE IF NOT EXISTS blocks (id INTEGER PRIMARY KEY, data);
 CREATE TABLE IF NOT EXISTS pointers (hash INTEGER PRIMARY KEY, block);
 """
-_FIND_BLOCKS = "SELECT json_group_array(block) FROM pointers WHERE hash IN (SELECT value FROM json_each(?))"
+_FIND_BLOCKS = """
+SELECT data FROM blocks WHERE id IN (
+    SELECT block FROM pointers WHERE hash IN (SELECT value FROM json_each(?))
+    GROUP BY block ORDER BY count(*) DESC LIMIT 8
+)"""
 _ADD_POINTERS = "REPLACE INTO pointers SELECT value, ?1 FROM json_each(?2)"
 _decode = msgspec.msgpack.Decoder(tuple[list[int], list[str], list[int]]).decode
 
@@ -119,26 +120,16 @@ class ParseCache:
 
     def _look_up(self, hashes: list[int], sample: list[int]) -> tuple[list[Any], list[Any]]:
         """Each record's key and content hash, or None, from the blocks that most of the sample points to."""
-        # Entry 0 stands for a record that is not in the cache.
-        numbers: dict[int, int] = {}
-        keys: list[Any] = [None]
-        contents: list[Any] = [None]
+        keys, contents = dict[int, str](), dict[int, int]()
         with self._dropping_on_error():
             if not self._failed and (db := self._open()) and self._blocks_before:
-                votes = Counter(msgspec.json.decode(db.execute(_FIND_BLOCKS, (str(sample),)).fetchone()[0]))
-                for block, _ in votes.most_common(_BLOCKS_AT_ONCE):
-                    block_hashes, block_keys, block_contents = self._load(db, block)
-                    numbers.update(zip(block_hashes, count(len(keys))))
-                    keys += block_keys
-                    contents += block_contents
-        found = [numbers.get(each, 0) for each in hashes]
-        return [keys[number] for number in found], [contents[number] for number in found]
-
-    def _load(self, db: sqlite3.Connection, block: int) -> tuple[list[int], list[str], list[int]]:
-        (data,) = db.execute("SELECT data FROM blocks WHERE id = ?", (block,)).fetchone() or (None,)
-        if not isinstance(data, bytes) or data[:_CHECK_BYTES] != xxh3_64_digest(data[_CHECK_BYTES:]):
-            raise sqlite3.DatabaseError("a block is damaged")
-        return _decode(data[_CHECK_BYTES:])
+                for (data,) in db.execute(_FIND_BLOCKS, (str(sample),)).fetchall():
+                    if not isinstance(data, bytes) or data[:_CHECK_BYTES] != xxh3_64_digest(data[_CHECK_BYTES:]):
+                        raise sqlite3.DatabaseError("a block is damaged")
+                    block_hashes, block_keys, block_contents = _decode(data[_CHECK_BYTES:])
+                    keys.update(zip(block_hashes, block_keys, strict=True))
+                    contents.update(zip(block_hashes, block_contents, strict=True))
+        return list(map(keys.get, hashes)), list(map(contents.get, hashes))
 
     def _store(self, block: bytes, sample: list[int]) -> None:
         with self._dropping_on_error():

@@ -149,7 +149,7 @@ class TransactionalWriter:
         for key, schema in outgoing.schemas.items():
             produce(state_topic(self._project), schema, key)
         for key, value, envelope in outgoing.messages:
-            # Positional arguments, because `headers=` makes each call half as slow again.
+            # Positional arguments, because `headers=` makes each call take 50% longer.
             produce(topic, value, key, _ANY_PARTITION, None, None, _NOW, [(HEADER, pack(envelope))])
         for key, dead_letter in outgoing.dead_letters.items():
             produce(dead_letter_topic(self._project), exact_json.encode(dead_letter) if dead_letter else None, key)
@@ -170,11 +170,8 @@ class TransactionalWriter:
                     if state:
                         self._commit(batches, state)
             except BaseException as error:
-                self._abort(error)
-
-    def _abort(self, error: BaseException) -> None:
-        with suppress(KafkaException):
-            self._kafka.abort_transaction(1)
-        with self._condition:
-            self._error = error
-            self._condition.notify_all()
+                with suppress(KafkaException):
+                    self._kafka.abort_transaction(1)
+                with self._condition:
+                    self._error = error
+                    self._condition.notify_all()

@@ -24,6 +24,7 @@ _DECIMAL_MARK_HINT = (
 )
 AMBIGUOUS_DOT = f"its dot is ambiguous, since it may separate thousands; {_DECIMAL_MARK_HINT}"
 
+_TOO_LONG = f"the number has more digits than the limit of {limits.DECIMAL_DIGITS}; use type string"
 _ROUNDED = re.compile(r"[+-]?[0-9](?:[.,][0-9]{1,5})?E\+1[1-8]")
 _JSON = msgspec.json.Encoder(decimal_format="number")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,5})?")
@@ -65,7 +66,7 @@ def _number(value: Any, mark: str | None, expected: str) -> Decimal:
     if isinstance(value, str):
         text = value.strip().replace("−", "-")
         if len(text) > 2 * limits.DECIMAL_DIGITS:
-            raise _too_long()
+            raise ValueError(_TOO_LONG)
         if mark and _GROUPED[mark].fullmatch(text):
             text = re.sub(rf"[^0-9+{mark}-]", "", text)
         if mark == ",":
@@ -80,10 +81,6 @@ def _number(value: Any, mark: str | None, expected: str) -> Decimal:
             return number
         raise ValueError("the number is not finite; send null in its place")
     raise _wrong_type(value, expected)
-
-
-def _too_long() -> ValueError:
-    return ValueError(f"the number has more digits than the limit of {limits.DECIMAL_DIGITS}; use type string")
 
 
 def refuse_ambiguous_dot(value: Any) -> None:
@@ -114,7 +111,7 @@ def to_float(value: Any, mark: str | None = None) -> float:
 def to_decimal(value: Any, mark: str | None = None) -> str:
     number = _number(value, mark, "a number")
     if max(abs(number.adjusted()), len(number.as_tuple().digits)) > limits.DECIMAL_DIGITS:
-        raise _too_long()
+        raise ValueError(_TOO_LONG)
     return format(number, "f")
 
 
