@@ -3,6 +3,7 @@
 from collections import Counter
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from graphfeed.avro.codec import Encoder
@@ -242,9 +243,9 @@ def test_an_empty_read_deletes_nothing(producer):
 def test_an_unreadable_key_makes_absent_records_unknown_and_deletes_nothing(producer):
     producer.poll(batch("a", "b"))
     assert producer.poll(batch("a", " "), complete=True)["unknown"] == 1
-    assert (producer.sent, "nothing is deleted" in producer.state.deletes_wait) == ([("b", REJECT, 1)], True)
+    assert (producer.sent, "nothing is deleted" in producer.state.deletes_blocked_by) == ([("b", REJECT, 1)], True)
     producer.poll(batch("a"), complete=True)
-    assert (producer.sent, producer.state.deletes_wait) == ([("b", DELETE, 1)], None)
+    assert (producer.sent, producer.state.deletes_blocked_by) == ([("b", DELETE, 1)], None)
 
 
 def test_deletes_are_decided_for_each_parent(producer):
@@ -262,3 +263,26 @@ def test_a_record_changes_its_parent_only_once_the_old_one_stops_listing_it(prod
     assert producer.poll(batch("a", parent="B"), batch("a", parent="A")) == {"read": 2, "unchanged": 2}
     producer.poll(batch("a", parent="B"))
     assert [each.parent for each in producer.envelopes] == ["B"]
+
+
+def test_rows_of_every_kind_in_one_batch_keep_their_own_place_and_outcome(producer):
+    producer.poll(batch("same", "edited", "deleted", row("lower", 5)))
+    rows = ["same", row("edited", 2), row("deleted", 2, text="x" * 1000), "lower", row("bad", 1, "x"), "new"]
+    counts = producer.poll(batch(*rows, deleted=frozenset({2})))
+    assert counts == {"read": 6, "unchanged": 1, "sent": 2, "deleted": 1, "rejected": 2}
+    places = {key: (event, each.place) for (key, event, _), each in zip(producer.sent, producer.envelopes, strict=True)}
+    assert places == {
+        "edited": (UPSERT, "a.jsonl:2"),
+        "deleted": (DELETE, "a.jsonl:3"),
+        "lower": (REJECT, "a.jsonl:4"),
+        "bad": (REJECT, "a.jsonl:5"),
+        "new": (UPSERT, "a.jsonl:6"),
+    }
+    assert producer.detector.new_records == 1
+
+
+def test_the_producer_state_keeps_its_stored_names():
+    assert " ".join(msgspec.to_builtins(ProducerState())) == (
+        "format copy topic_id definition position stamp refused_among polled_at error whole has_gaps own_topic_ids "
+        "letters_lost deletes_wait keyless_rows closed_parents failing_since"
+    )

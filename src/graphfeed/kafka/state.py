@@ -14,7 +14,7 @@ FORMAT = 2
 
 class ProducerState(msgspec.Struct):
     format: int = FORMAT
-    copy: str = ""
+    instance: str = msgspec.field(default="", name="copy")
     """Identifies the running instance of the producer."""
     topic_id: str = ""
     definition: str = ""
@@ -23,7 +23,7 @@ class ProducerState(msgspec.Struct):
     """It can be large, so it is stored under a key of its own, and only when it changes."""
     sequence: int = msgspec.field(default=0, name="stamp")
     """The highest sequence number sent."""
-    refused_among: int = 0
+    live_before_refusal: int = msgspec.field(default=0, name="refused_among")
     """While the delete guard refuses reads: how many records were live before the first refused read."""
     polled_at: float | None = None
     error: str | None = None
@@ -35,15 +35,15 @@ class ProducerState(msgspec.Struct):
     """
     has_gaps: bool = False
     """The read that set `whole` met an ignored status, or a row whose key could not be read."""
-    own_topic_ids: list[str] = []
+    internal_topic_ids: list[str] = msgspec.field(default_factory=list, name="own_topic_ids")
     """The ids of the state topic and the dead-letter topic, to notice that one of them was re-created."""
-    letters_lost: bool = False
+    dead_letters_lost: bool = msgspec.field(default=False, name="letters_lost")
     """The dead-letter topic was re-created, and no full read has reopened the producer's dead letters yet."""
-    deletes_wait: str | None = None
+    deletes_blocked_by: str | None = msgspec.field(default=None, name="deletes_wait")
     """Why the last complete read deleted nothing, if a key was unreadable. It is shown as `error` until fixed."""
     keyless_rows: int = 0
     """How many rows had no readable key in the last complete read that was trusted."""
-    closed_parents: list[str] = []
+    unknown_parents: list[str] = msgspec.field(default_factory=list, name="closed_parents")
     """The parents whose records are of unknown state. A full read follows when one of them answers again."""
     failing_since: dict[str, float] = {}
     """For each parent whose list is failing: the time of the first failure."""

@@ -24,7 +24,7 @@ FAILURE_SECONDS = 3600
 _NO_PARENT = ""
 """The parent of every record without `each`, and of a record whose last message is of format 1."""
 _SHOWN_FAILURES = 5
-_DELETES_WAIT = (
+_DELETES_BLOCKED = (
     "records are absent, but nothing is deleted while a key cannot be read; fix the rows that `graphfeed dlq list` "
     "shows without a key, or if they are no records, use --allow-deletes"
 )
@@ -65,9 +65,9 @@ class AbsentRecords:
         """Whether a parent's state has become unknown or known again. Only a full read can act on either."""
         if result.from_start:
             return False
-        read, was_unknown = result.read, set(self._state.closed_parents)
+        read, was_unknown = result.read, set(self._state.unknown_parents)
         only_empty = self._ignored_when_empty - read.failed.keys()
-        newly_unknown = self._unknown_parents(read).keys() - was_unknown - only_empty
+        newly_unknown = self._reasons_unknown(read).keys() - was_unknown - only_empty
         recovered = was_unknown - read.ignored.keys() - read.failed.keys()
         return bool(newly_unknown or recovered)
 
@@ -91,12 +91,12 @@ class AbsentRecords:
         if self._delete_missing and result.read.complete:
             yield from self._delete_absent(result, allow_deletes)
         elif not self._delete_missing or allow_deletes:
-            self._state.refused_among, self._state.deletes_wait = 0, None
+            self._state.live_before_refusal, self._state.deletes_blocked_by = 0, None
 
     def _needs_dead_letter(self, record: KeyState) -> bool:
         return not record.is_rejected or self._store.resend_rejects
 
-    def _unknown_parents(self, read: Read) -> dict[str, str]:
+    def _reasons_unknown(self, read: Read) -> dict[str, str]:
         """By parent: why the state of its records is unknown."""
         reasons, now = dict(read.ignored), time.time()
         for parent, cause in read.failed.items():
@@ -107,9 +107,9 @@ class AbsentRecords:
     def _handle_unknown_parents(self, result: ReadResult, allow_deletes: bool) -> Iterator[OutgoingBatch]:
         """Mark the records of ignored or long failing parents. With `allow_deletes`, delete those that may be gone."""
         read, state = result.read, self._state
-        unknown = self._unknown_parents(read)
+        unknown = self._reasons_unknown(read)
         failed, ignored = _possible_parents(read.failed), _possible_parents(read.ignored)
-        state.closed_parents = sorted({*unknown, *failed.intersection(state.closed_parents)})
+        state.unknown_parents = sorted({*unknown, *failed.intersection(state.unknown_parents)})
         if not (unknown or allow_deletes):
             return
         # If the producer stops between these messages, its next read must be a full one again.
@@ -138,22 +138,22 @@ class AbsentRecords:
         state, unread_parents = self._state, _possible_parents(result.read.failed | result.read.ignored)
         live, absent = self._store.count_live(unread_parents)
         # A refused read still sends its upserts. They must not make the same read look harmless the next time.
-        live_before = state.refused_among or live - self._detector.new_records
+        live_before = state.live_before_refusal or live - self._detector.new_records
         if absent and not allow_deletes:
             too_many = not result.rows or absent > limits.most_deletes(live_before)
             # A row that already had no key when every record was listed cannot be one of the absent records.
             if result.unreadable_keys > state.keyless_rows:
-                log.warning(_DELETES_WAIT)
-                state.deletes_wait = _DELETES_WAIT
+                log.warning(_DELETES_BLOCKED)
+                state.deletes_blocked_by = _DELETES_BLOCKED
                 if not too_many:
                     yield from self._mark_possibly_keyless(unread_parents)
                 return
             if too_many:
-                state.refused_among = live_before
+                state.live_before_refusal = live_before
                 cause = f"would delete {absent:,} of {live_before:,} records" if result.rows else "came back empty"
                 refusal = f"the read {cause}, so nothing was deleted; if it is right, use --allow-deletes"
                 raise TooManyDeletes(f"{refusal}\n{result.failure()}".strip())
-        state.refused_among, state.deletes_wait, state.keyless_rows = 0, None, result.unreadable_keys
+        state.live_before_refusal, state.deletes_blocked_by, state.keyless_rows = 0, None, result.unreadable_keys
         for page in self._store.absent(unread_parents):
             yield self._detector.delete(page)
         self._store.forget_unread_files()

@@ -99,7 +99,7 @@ class ProducerLoop:
         # The wait is limited, because the open transaction may be one that only this producer can end.
         cluster.await_commits((topics.state_topic(self._project.name), 0))
         stored = read_state(cluster, stable=True).producers.get(self._name)
-        if stored and stored.copy != self._instance:
+        if stored and stored.instance != self._instance:
             raise Fenced("fenced: a newer copy of this producer has started, so this one stops")
 
     def _poll_until_stopped(self, session: Session, source: Source) -> None:

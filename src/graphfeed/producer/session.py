@@ -77,15 +77,17 @@ class Session:
         definition = fingerprint(settings, self._traits.address, self._producer.options)
         self._definition_changed = state.definition not in ("", definition)
         self._stored_sequence = state.sequence if state.topic_id == topic_id and state.sequence > 0 else None
-        if not state.topic_id or state.own_topic_ids[1:] not in ([], internal_ids[1:]):
-            state.letters_lost = True
+        # The second internal topic is the dead-letter topic. Without a stored state, it may have been recreated too.
+        if not state.topic_id or state.internal_topic_ids[1:] not in ([], internal_ids[1:]):
+            state.dead_letters_lost = True
         if state.topic_id != topic_id:
-            state.position, state.whole, state.refused_among, state.deletes_wait = None, False, 0, None
+            state.position, state.whole, state.live_before_refusal, state.deletes_blocked_by = None, False, 0, None
         # Format 1 recorded waiting deletes only as an error, so a full read has to find out whether they still wait.
         failed_in_format_1 = state.format == 1 and state.error
-        if self._definition_changed or state.own_topic_ids not in ([], internal_ids) or failed_in_format_1:
+        if self._definition_changed or state.internal_topic_ids not in ([], internal_ids) or failed_in_format_1:
             state.position = None
-        state.copy, state.definition, state.topic_id, state.own_topic_ids = instance, definition, topic_id, internal_ids
+        state.instance, state.definition = instance, definition
+        state.topic_id, state.internal_topic_ids = topic_id, internal_ids
 
     def __enter__(self) -> Session:
         return self
@@ -113,7 +115,7 @@ class Session:
         self._saved_sequence = store.catch_up(self._cluster, self._topic, self._stored_sequence)
         self._saved_at = time.monotonic()
         state.sequence = max(state.sequence, self._saved_sequence, sequence_of_deleted_topic)
-        state.letters_lost = state.letters_lost and not store.is_empty()
+        state.dead_letters_lost = state.dead_letters_lost and not store.is_empty()
         if lost_schemas := self._schemas.restore(store):
             self.writer.send(lost_schemas, state)
 
@@ -136,7 +138,7 @@ class Session:
         self._send_all(self._absent.handle(result, options.allow_deletes))
         self._commit_poll(result, options)
         # While deletes wait for an unreadable key, that row's dead letter reports the problem, unless it was cleared.
-        if result.read.failed or (self._state.deletes_wait and not self._dead_letters.has_keyless()):
+        if result.read.failed or (self._state.deletes_blocked_by and not self._dead_letters.has_keyless()):
             return SourceError(self._state.error)
         return None
 
@@ -144,8 +146,8 @@ class Session:
         """Read the source, and read it again from the start if that is needed to judge the absent records."""
         state = self._state
         # Only a full read shows whether refused deletes are still due, and which lost dead letters to open again.
-        full = any(options) or state.refused_among or state.letters_lost
-        self._store.resend_rejects = state.letters_lost
+        full = any(options) or state.live_before_refusal or state.dead_letters_lost
+        self._store.resend_rejects = state.dead_letters_lost
         self._detector.begin_read()
         result = self._read(source, None if full else state.position, options)
         self._absent.track_failures(result)
@@ -236,13 +238,13 @@ class Session:
     def _commit_poll(self, result: ReadResult, options: PollOptions) -> None:
         """Store the position after the read, its error if any, and whether the topic now has the whole source."""
         state, read = self._state, result.read
-        state_changed = state.letters_lost
+        state_changed = state.dead_letters_lost
         listed_all = (read.complete or not self._traits.may_skip_history) and not read.failed
         if listed_all and not state.whole and (options.allow_deletes or not self._store.is_empty()):
             state.whole = state_changed = True
             state.has_gaps = bool(read.ignored or result.unreadable_keys)
-        state.letters_lost = False
-        state.error = result.failure() or state.deletes_wait
+        state.dead_letters_lost = False
+        state.error = result.failure() or state.deletes_blocked_by
         if not read.failed:
             state.polled_at = time.time()
         self._send(OutgoingBatch(), result.position)
