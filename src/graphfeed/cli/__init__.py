@@ -1,4 +1,4 @@
-"""The command line. Each command has a module, whose `add` declares its arguments and whose `run` carries it out.
+"""The command line. In a command's module, `add` declares its arguments and `run` carries it out.
 
 `graphfeed --help` imports all of these modules, so they import anything slow with `lazy`.
 """

@@ -44,24 +44,10 @@ def add_flag(parser: ArgumentParser, name: str, text: str) -> None:
     parser.add_argument(name, action="store_true", help=text)
 
 
-def add_job_options(parser: ArgumentParser) -> None:
-    add_flag(parser, "--once", "work to the end, then exit")
-    text = "serve /metrics, /healthz and /readyz here; HOST defaults to 127.0.0.1"
-    parser.add_argument("--metrics", type=_address, metavar="[HOST:]PORT", help=text)
-
-
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("expected a whole number from 1 up")
     return int(text)
-
-
-def _address(text: str) -> tuple[str, int]:
-    host, colon, port = text.rpartition(":")
-    host = host.strip("[]")
-    if not port.isdecimal() or int(port) > 65535 or (colon and not host):
-        raise argparse.ArgumentTypeError("expected a port, or a host and a port such as 0.0.0.0:9464")
-    return host or "127.0.0.1", int(port)
 
 
 def _complete_names(action: argparse.Action, parsed_args: Namespace, **_: Any) -> list[str]:

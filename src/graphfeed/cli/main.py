@@ -4,9 +4,11 @@
 import argparse
 import atexit
 import gc
+import json
 import logging
 import os
 import sys
+from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,8 @@ lazy from importlib.metadata import version
 
 lazy import argcomplete
 
-from graphfeed.cli import logs
 from graphfeed.cli.common import add_global_options
+from graphfeed.cli.display import printable
 from graphfeed.errors import Crash, GraphfeedError
 from graphfeed.runtime.tuning import GC_THRESHOLD
 
@@ -23,19 +25,20 @@ log = logging.getLogger("graphfeed")
 
 _COMMANDS = (
     *("demo", "init", "preview", "check", "schema", "editor", "completion"),  # Set a project up.
-    *("run", "produce", "consume", "replay"),  # Move records.
+    "run",  # Move records. This module also has `produce`, `consume` and `replay`.
     *("query", "search", "export"),  # Read the graph.
     *("status", "verify", "trace", "prune", "dlq", "stack"),  # Operate a running project.
 )
 
 
 def main(argv: list[str] | None = None) -> int:
-    # An idle `run --once` takes 0.91 CPU seconds. Each figure below is what it takes without that one setting.
+    # An idle `run --once` takes 0.91 CPU seconds. Each figure below is the time without that one setting.
     gc.set_threshold(GC_THRESHOLD)  # Imports allocate many objects and no garbage: 1.05.
     atexit.register(gc.freeze)  # This skips the garbage collection at exit: 1.41.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core: 1.07.
     arguments = _parse(argv)
-    logs.configure(arguments.log_format)
+    log.handlers, log.propagate = [_LogHandler(as_json=arguments.log_format == "json")], False
+    log.setLevel(logging.INFO)
     try:
         status: int | None = arguments.run(arguments)
         sys.stdout.flush()
@@ -70,8 +73,26 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
 
 
 class _ShowVersion(argparse.Action):
-    """Unlike argparse's own action, this looks the version up only when asked, because that is slow."""
+    """Unlike argparse's own action, this looks the version up only when asked, which saves `--help` 28 ms."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         print("graphfeed", version("graphfeed"))
         parser.exit()
+
+
+class _LogHandler(logging.Handler):
+    """Writes text or JSON Lines. It looks `sys.stderr` up for each line, because the progress bars replace it."""
+
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def emit(self, record: logging.LogRecord) -> None:
+        job, message = getattr(record, "job", None), record.getMessage()
+        if self._as_json:
+            time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+            line = json.dumps({"time": time, "level": record.levelname.lower(), "job": job, "message": message})
+        else:
+            text = f"{job}: {message}" if job else message
+            line = "\n".join(map(printable, text.split("\n")))
+        print(line, file=sys.stderr, flush=True)

@@ -1,9 +1,13 @@
-"""The report at the end of `run`, `produce`, `consume` and `replay`, and the exit status that follows from it."""
+"""What `run`, `produce`, `consume` and `replay` show: live progress, then a report that decides the exit status."""
 
 import logging
 import threading
 import time
 from collections import defaultdict
+
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from graphfeed.cli.common import REJECTED
 from graphfeed.config.project import Project
@@ -20,7 +24,25 @@ from graphfeed.util.tally import OUTCOMES, Tally
 log = logging.getLogger(__name__)
 
 _NOT_LISTED = {"deleted": "absent", "rejected": "unknown"}
-"""For these outcomes, the tally's count of the records among them that the source did not list."""
+"""A producer also deletes and rejects records that the source did not list. These are the tally's names for them."""
+
+
+def live_progress(workers: list[Worker]) -> Live:
+    """A context manager that shows a progress bar for each worker on standard error, redrawn by its own thread."""
+    counts = "{task.completed:>11,.0f} read {task.fields[rate]:>9,.0f}/s {task.fields[rejected]}"
+    bars = Progress("{task.description}", BarColumn(20), TimeElapsedColumn(), counts, speed_estimate_period=5)
+    for worker in workers:
+        bars.add_task(str(worker.job), total=None, rate=0, rejected="")
+
+    def draw() -> Progress:
+        for worker, task in zip(workers, bars.tasks, strict=True):
+            tally = worker.tally
+            read, rejected = tally.counts["read"], tally.counts["rejected"]
+            task.fields.update(rate=task.speed or 0, rejected=f"[red]{rejected:,} rejected" if rejected else "")
+            bars.update(task.id, completed=read, total=read if worker.done else tally.total)
+        return bars
+
+    return Live(console=Console(stderr=True), get_renderable=draw, transient=True, redirect_stdout=False)
 
 
 def report_run(workers: list[Worker], began: float) -> int:

@@ -1,4 +1,4 @@
-"""Builds and runs the jobs of `run`, `produce`, `consume` and `replay`, in this process or in supervised processes."""
+"""Runs the jobs of `run`, `produce`, `consume` and `replay`, in this process or in supervised processes."""
 
 import logging
 import os
@@ -6,51 +6,23 @@ import signal
 import sys
 import threading
 import time
-from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 
 from graphfeed.cli.common import REJECTED
-from graphfeed.cli.report import report_earlier_runs, report_run
+from graphfeed.cli.report import live_progress, report_earlier_runs, report_run
 from graphfeed.config.project import Project
 from graphfeed.devstack import servers
 from graphfeed.errors import GraphfeedError, ProjectError, Stopped
-from graphfeed.graph.backends.registry import takes_one_writer
 from graphfeed.graph.mapping.load_filter import check_load_filter
-from graphfeed.graph.model.changes import LoadFilter
 from graphfeed.ops.check import check
 from graphfeed.runtime.jobs import Job
 from graphfeed.runtime.launcher import Launcher
 from graphfeed.runtime.monitor import monitored, store_final_error
 from graphfeed.runtime.supervisor import Supervisor, Worker
-lazy from graphfeed.cli.progress import live_progress
 lazy from graphfeed.runtime.metrics import serve_metrics
 
 log = logging.getLogger(__name__)
-
-
-def producer_jobs(names: list[str], arguments: Namespace) -> list[Job]:
-    options = {option: getattr(arguments, option) for option in ("once", "full", "allow_deletes", "accept_older")}
-    return [Job("producer", name, **options) for name in names]
-
-
-def consumer_jobs(project: Project, names: list[str], arguments: Namespace) -> list[Job]:
-    load_filter, count = parse_load_filter(arguments), arguments.workers
-    if load_filter and (count > 1 or not arguments.once):
-        raise ProjectError("a load that leaves types out commits no offsets, so it needs --once and one worker")
-    for name in names:
-        if count > 1 and takes_one_writer(project, name):
-            place = project.consumers[name].place("graph")
-            raise ProjectError(f"{place}: Curiosity has no conditional write, so it takes one worker; drop --workers")
-    numbers = range(1, count + 1) if count > 1 else [0]
-    return [
-        Job("consumer", name, arguments.once, number, load_filter=load_filter) for name in names for number in numbers
-    ]
-
-
-def parse_load_filter(arguments: Namespace) -> LoadFilter | None:
-    labels, types = arguments.include_nodes, arguments.include_relationships
-    return None if labels is None and types is None else LoadFilter(labels, types)
 
 
 def run_jobs(
@@ -58,7 +30,7 @@ def run_jobs(
 ) -> int:
     """Check the jobs, run them, and return the exit status.
 
-    `side` is the folder in which they are defined, and `start` the servers to start if the environment names none.
+    `side` is the folder that defines them. Each server in `start` is started locally unless the environment names one.
     """
     if not jobs:
         raise ProjectError(f"{side}/ has no .yaml file; write one, or let `graphfeed init` do it")
