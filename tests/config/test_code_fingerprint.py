@@ -49,3 +49,8 @@ def test_an_edit_of_a_lazily_imported_helper_changes_it(offline, load):
         module = load(folder, mapping_module=code, helper_module=f"def clean(text):\n    return text.{method}()\n")
         found.append(code_fingerprint(offline.folder / folder, module.mapping))
     assert found[0] == found[1] != found[2]
+
+
+def test_a_lazy_import_of_a_package_that_is_not_installed_does_no_harm(offline, load):
+    code = "lazy import not_installed\n\ndef mapping(record, graph):\n    record or not_installed.help()\n"
+    assert code_fingerprint(offline.folder / "a", load("a", mapping_module=code).mapping)

@@ -5,6 +5,7 @@ import inspect
 import sys
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType, NoneType
@@ -39,7 +40,8 @@ class _Walk:
     def visit(self, value: Any, constant: bool) -> Iterator[Any]:
         """Yield what to hash for `value`. A list, set or dict may be a cache, so it counts only if `constant`."""
         if isinstance(value, LazyImportType):
-            value = value.resolve()
+            with suppress(ImportError):  # It may be an optional package that the mapping does without.
+                value = value.resolve()
         if isinstance(value, _IMMUTABLE) or (constant and isinstance(value, list | set | dict)):
             yield from self._data(value)
         elif isinstance(value, partial):
