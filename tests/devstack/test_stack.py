@@ -72,3 +72,17 @@ def test_a_download_is_kept_only_if_it_matches_its_checksum(tmp_path, monkeypatc
         mirror.shutdown()
     assert good.file.read_bytes() == b"content"
     assert not bad.file.exists()
+
+
+def test_the_variables_name_only_the_servers_that_run(tmp_path, monkeypatch):
+    stack, running = Stack(tmp_path), {"kafka"}
+    stack.folder.mkdir()
+    state = '{"format": 1, "password": "made-up", "kafka": {"ports": [1, 2]}, "neo4j": {"ports": [3]}}'
+    (stack.folder / "stack.json").write_text(state)
+    monkeypatch.setattr(stack, "process", lambda name: name in running)
+    kafka = {"KAFKA_BOOTSTRAP_SERVERS": "127.0.0.1:1"}
+    assert stack.variables() == kafka
+
+    running.add("neo4j")
+    neo4j = {"NEO4J_URI": "bolt://127.0.0.1:3", "NEO4J_USERNAME": "neo4j", "NEO4J_PASSWORD": "made-up"}
+    assert stack.variables() == kafka | neo4j

@@ -32,7 +32,8 @@ def add(commands: Commands) -> None:
         parser.add_argument("--workers", type=positive, default=1, metavar="N", help="processes for each consumer")
     for parser in (both, consume, replay):
         parser.add_argument("--include-nodes", type=_names, metavar="LABEL,...", help="write only these labels")
-        parser.add_argument("--include-relationships", type=_names, metavar="TYPE,...", help="write only these types")
+        text = "write only these edge types"
+        parser.add_argument("--include-relationships", type=_names, metavar="TYPE,...", help=text)
 
 
 def run(arguments: Namespace) -> int:

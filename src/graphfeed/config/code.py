@@ -51,7 +51,7 @@ def resolve(reference: str | Callable[..., Any], folder: Path, *at: str) -> Call
 
 
 def describe(error: BaseException) -> str:
-    """The type and line of an error in a user's code. A foreign error's message is left out: it may quote a record."""
+    """The type and line of an error in a user's code. Its text may quote a record, so only graphfeed's is shown."""
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     own = [(code, line) for code, line in frames if not code.co_filename.startswith(_LIBRARY_PREFIXES)]
     code, line = own[-1] if own else frames[min(1, len(frames) - 1)]

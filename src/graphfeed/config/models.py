@@ -5,7 +5,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from uuid import UUID
 
@@ -39,7 +39,7 @@ def unwrap(annotation: Any) -> tuple[Any, bool]:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return unwrap(arguments[0])
-    if origin in (Union, UnionType) and NoneType in arguments:
+    if origin is Union and NoneType in arguments:
         others = [each for each in arguments if each is not NoneType]
         return (unwrap(others[0])[0] if len(others) == 1 else annotation), True
     return annotation, annotation is Any

@@ -33,10 +33,8 @@ from graphfeed.kafka.cluster import Cluster, Partition
 from graphfeed.kafka.scan import address_of, scan
 from graphfeed.records.keys import key_texts
 from graphfeed.util.retry import retry_through_outages
-from graphfeed.util.tally import Tally
 
 log = logging.getLogger(__name__)
-
 
 _LOGGED_REJECTS = 5
 
@@ -47,10 +45,6 @@ class WriteResult:
     read: int
     rejected: dict[int, DeadLetter]
     """The dead letters that stay open, by the index of their message in the batch."""
-
-    def add_to(self, tally: Tally) -> None:
-        tally.counts.update(self.outcome.records, read=self.read, rejected=len(self.rejected))
-        tally.by_type.update(self.outcome.by_type)
 
 
 class BatchWriter:
@@ -76,13 +70,16 @@ class BatchWriter:
         """The re-created topics that the graph had not yet been compared with when `open` ran."""
         self.replay_due = False
         self.skip_loaded = False
-        """Do not decode messages that the graph has. A replay of 60,000 records takes 1.6 CPU seconds, not 8.0."""
+        """Skip the messages that the graph has. This cuts a replay of 60,000 records from 8.0 to 1.6 CPU seconds."""
         self._dead_letters, self._client = DeadLetters(self.cluster, name), client
         self._shutting_down = threading.Event()
         self._lease = WriterLease(self.cluster, self.group, stop) if registry.takes_one_writer(project, name) else None
 
     def open(self, revert: bool = False) -> dict[Partition, PartitionInfo]:
-        """Prepare the topics and the graph, and return each partition's offsets. Blocks through outages."""
+        """Prepare the topics and the graph, and return each partition's offsets. Blocks through outages.
+
+        A mapping that a newer one has replaced raises Fenced, unless `revert` makes it the current one again.
+        """
         return self.retrying(self._open, revert)
 
     def close(self) -> None:
@@ -99,6 +96,10 @@ class BatchWriter:
     def state(self) -> ConsumerState:
         """Read this consumer's state from the graph."""
         return self.graph.consumer_states().get(self.group, ConsumerState())
+
+    def topics_changed(self) -> bool:
+        """Ask Kafka whether a topic was deleted or re-created since `open`."""
+        return topics.ids(self.cluster, list(self.topic_ids)) != list(self.topic_ids.values())
 
     def retrying[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function` until no Outage interrupts it. Raises Stopped when the job is asked to stop."""
@@ -129,7 +130,8 @@ class BatchWriter:
         lowered = [each for each in batch.changes if each.restarted and len(self.model.peers[each.record_type]) > 1]
         if not lowered:
             return self._write(messages, batch, progress, rewrite)
-        # Another producer's version may now be the highest. The progress is saved last, so a crash repeats this.
+        # A record's version went down, so another producer's version of it may now be the highest, and is reloaded.
+        # The progress is saved last, so that a crash repeats all of this.
         result = self._write(messages, batch, {}, rewrite)
         keys_by_type: defaultdict[str, set[Key]] = defaultdict(set)
         for change in result.outcome.restarted + [each for each in lowered if each.restarted == each.sequence]:

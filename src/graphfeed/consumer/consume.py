@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def consume(writer: BatchWriter, tally: Tally, drain: Callable[[], bool] | None) -> None:
-    """Block until asked to stop. With `drain`, return at the end offsets of the moment when it first returns True."""
+    """Block until asked to stop. Once `drain` returns True, look up the end offsets, load up to them, and return."""
     target, outages = _end_offsets(writer, drain), 0
     with suppress(Stopped):
         while True:

@@ -90,7 +90,8 @@ class ConsumerLoop:
             batch = self._in_flight.pop(future)
             result = future.result()
             self._reader.store_offsets(self._reader.buffer.finish(batch))
-            result.add_to(self._tally)
+            self._tally.counts.update(result.outcome.records, read=result.read, rejected=len(result.rejected))
+            self._tally.by_type.update(result.outcome.by_type)
             if self._reject_rate.trips(result.read, result.rejected) and result.rejected:
                 last_reject = result.rejected[max(result.rejected)]
             self._last_write = time.monotonic()
@@ -116,7 +117,7 @@ class ConsumerLoop:
 
 
 def _collect_garbage() -> None:
-    """Jobs collect rarely, to suit a backlog. At 1,000 records a second, this avoids pauses of 70 ms or more."""
+    """Jobs collect rarely. Collecting between small batches avoids pauses of 70 ms at 1,000 records a second."""
     young, middle, old = gc.get_count()
     if young > _GARBAGE_OBJECTS:
         oldest_due = 1 if middle >= 10 else 0

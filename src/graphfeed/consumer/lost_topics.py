@@ -16,7 +16,6 @@ from graphfeed.graph.model.changes import DELETED, Change, Changes
 from graphfeed.graph.model.consumer_state import ConsumerState, LostTopic
 from graphfeed.graph.model.provenance import UNCONFIRMED, RecordState
 from graphfeed.graph.model.schema import Key, RecordType
-from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Offsets
 from graphfeed.kafka.state import read_state
 from graphfeed.util.tally import Tally
@@ -36,7 +35,7 @@ class _DeleteSetting(Model):
 
 
 def mark_unconfirmed(writer: BatchWriter, state: ConsumerState) -> None:
-    """Returns once the new topics may be loaded."""
+    """Mark the records of each lost topic. This must be finished before the new topic is loaded."""
     for producer, mapper in writer.model.mappers.items():
         topic = writer.project.topic(producer)
         if topic in state.lost and not state.lost[topic].unconfirmed:
@@ -78,14 +77,13 @@ class TopicWatch:
         """Raises Behind if a topic has been created again. It returns at once unless a check is due."""
         if time.monotonic() < self._due:
             return
-        known = self._writer.topic_ids
-        if topics.ids(self._writer.cluster, list(known)) != list(known.values()):
+        if self._writer.topics_changed():
             raise Behind("a topic was deleted or made again")
         self.confirm()
         self._due = time.monotonic() + _CHECK_SECONDS
 
     def confirm(self) -> None:
-        """Finish with each lost topic whose successor has a full read of the source, and is loaded by now."""
+        """Remove the absent records of each re-created topic that has the whole source, and is loaded by now."""
         for producer, mapper in self._writer.model.mappers.items():
             topic = self._writer.project.topic(producer)
             if topic in self._lost and self._is_fully_loaded(producer, topic):

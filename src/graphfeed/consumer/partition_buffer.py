@@ -84,7 +84,8 @@ class PartitionBuffer:
     def take(self, skip_markers: bool = False, allow_empty: bool = False) -> MessageBatch | None:
         """Return the next batch, if any. Partitions are served round-robin, so a busy one starves no other.
 
-        A partition with no messages is included under `allow_empty`, or under `skip_markers` if its end has moved.
+        A partition that has no messages is normally left out. `skip_markers` includes it if there are transaction
+        markers to move past, and `allow_empty` always includes it.
         """
         batch = MessageBatch()
         for partition, queue in list(self._queues.items()):

@@ -9,7 +9,6 @@ from confluent_kafka import KafkaException, TopicPartition
 from graphfeed.consumer.batch_writer import BatchWriter
 from graphfeed.consumer.partition_buffer import BATCH_MESSAGES, PartitionBuffer
 from graphfeed.errors import GraphfeedError, Outage
-from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Offsets, translating
 from graphfeed.kafka.scan import assign, start_positions
 
@@ -26,7 +25,7 @@ class TopicReader:
 
     def __init__(self, writer: BatchWriter, starts: Offsets, join: bool = False, long_poll: bool = False) -> None:
         self.buffer = PartitionBuffer()
-        self._cluster, self._graph, self._topic_ids = writer.cluster, writer.graph, writer.topic_ids
+        self._writer = writer
         self._loaded = dict(starts)
         self._uncommitted: Offsets = {}
         self._checked_at = self._refreshed_at = time.monotonic()
@@ -38,7 +37,7 @@ class TopicReader:
             self._kafka.subscribe(names, on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost)
         else:
             self.buffer.assign(starts)
-            assign(self._cluster, self._kafka, starts)
+            assign(writer.cluster, self._kafka, starts)
 
     def poll(self, timeout: float) -> bool:
         """Buffer what has arrived, and return whether anything has. Blocks for up to `timeout`. May raise Outage."""
@@ -62,7 +61,7 @@ class TopicReader:
         """Raise if a topic was deleted, since its end is then unreachable. In a group, `TopicWatch` handles that."""
         if not self._in_group and time.monotonic() - self._checked_at > _CHECK_SECONDS:
             with suppress(Outage):
-                if topics.ids(self._cluster, list(self._topic_ids)) != list(self._topic_ids.values()):
+                if self._writer.topics_changed():
                     fix = "run `graphfeed run --once` to fill it from the source, then start this again"
                     raise GraphfeedError(f"a topic was deleted while it was being read; {fix}")
             self._checked_at = time.monotonic()
@@ -103,7 +102,7 @@ class TopicReader:
         # A stale offset is safe, because the graph ignores messages that it already has. Offsets are never lowered,
         # so that a graph which was emptied or restored raises Behind on the next write.
         with suppress(GraphfeedError):
-            for partition, progress in self._graph.progress().items():
+            for partition, progress in self._writer.graph.progress().items():
                 self._loaded[partition] = max(progress.offset, self._loaded.get(partition, 0))
 
     def _on_assign(self, _: Any, partitions: list[TopicPartition]) -> None:
@@ -114,7 +113,7 @@ class TopicReader:
         starts = {partition: self._loaded.get(partition, 0) for partition in assigned}
         self.buffer.assign(starts)
         self._uncommitted |= starts
-        self._kafka.incremental_assign(start_positions(self._cluster, starts))
+        self._kafka.incremental_assign(start_positions(self._writer.cluster, starts))
         self._kafka.resume(partitions)  # A partition that was paused during an earlier assignment still is.
 
     def _on_revoke(self, kafka: Any, partitions: list[TopicPartition]) -> None:

@@ -8,15 +8,14 @@ from graphfeed.dlq.dead_letters import DeadLetter, dead_letter_id_of, post, read
 from graphfeed.kafka.cluster import Offsets
 from graphfeed.kafka.envelope import REJECT_SUFFIX
 from graphfeed.kafka.scan import Address, address_of, offset_of, partition_of, scan
-from graphfeed.util.tally import Tally
 
 log = logging.getLogger(__name__)
 
 
-def redrive(writer: BatchWriter, tally: Tally) -> None:
+def redrive(writer: BatchWriter) -> None:
     """Load each dead letter's message again, and close the dead letter unless the message is rejected again.
 
-    So it also closes if the message was superseded or compacted away, or if its topic is gone or no longer mapped.
+    A dead letter also closes if its message was superseded or compacted away, or its topic is gone or not mapped.
     """
     ends = {partition: extent.end for partition, extent in writer.open().items()}
     dead_letters = read_dead_letters(writer.cluster, dead_letter_id_of("consumer", writer.name, ""))
@@ -27,14 +26,12 @@ def redrive(writer: BatchWriter, tally: Tally) -> None:
     addresses, rejected = set(to_close.values()), set[Address | None]()
     for messages in scan(writer.cluster, *_scan_range(writer, addresses, ends)):
         if wanted := [message for message in messages if address_of(message) in addresses]:
-            result = writer.load(wanted, {})
-            result.add_to(tally)
-            rejected.update(each.message for each in result.rejected.values())
+            rejected.update(each.message for each in writer.load(wanted, {}).rejected.values())
     post(writer.cluster, [(id, None) for id, address in to_close.items() if address not in rejected])
 
 
 def _with_newer_message(writer: BatchWriter, dead_letters: list[DeadLetter], ends: Offsets) -> set[Address]:
-    """Find the rejected messages whose key has a newer one that is not loaded yet, and may revoke their grants."""
+    """Find the rejected messages whose key has a newer message that is not loaded yet. That one may revoke grants."""
     by_key: defaultdict[tuple[str, int, str], list[Address]] = defaultdict(list)
     for dead_letter in dead_letters:
         if dead_letter.message and dead_letter.key:

@@ -54,8 +54,7 @@ def download(server: str, jars: list[Jar]) -> None:
             return
         total = sum(jar.size for jar in missing)
         log.info("downloading %s: %d jars, %d MB", server, len(missing), total // 1_000_000)
-        # jgo is a dependency for this constant alone. This project writes no registry's host in its own files, and
-        # no other library that it uses has the address.
+        # jgo is a dependency only for this constant, so that the address of Maven Central is not hard-coded here.
         repository = os.environ.get("GRAPHFEED_MAVEN_URL") or MAVEN_CENTRAL_URL
         columns = (server, BarColumn(), DownloadColumn(), TransferSpeedColumn())
         with (

@@ -63,11 +63,12 @@ class Stack:
 
     def variables(self) -> dict[str, str]:
         """The environment variables that name the running servers."""
-        state = self._load()
-        found: dict[str, str] = {}
-        for name, recipe in RECIPES.items():
-            if self.process(name):
-                found |= recipe.variables(state[name]["ports"], state["password"])
+        state, found = self._load(), {}
+        if self.process("kafka"):
+            found["KAFKA_BOOTSTRAP_SERVERS"] = f"{HOST}:{state['kafka']['ports'][0]}"
+        if self.process("neo4j"):
+            found["NEO4J_URI"] = f"bolt://{HOST}:{state['neo4j']['ports'][0]}"
+            found |= {"NEO4J_USERNAME": "neo4j", "NEO4J_PASSWORD": state["password"]}
         return found
 
     def process(self, name: str) -> psutil.Process | None:

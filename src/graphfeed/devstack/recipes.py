@@ -24,7 +24,6 @@ class Recipe(NamedTuple):
     """From a folder, ports and a password, write the configuration and return the command."""
     ready: str
     """What the server prints once it answers."""
-    variables: Callable[[list[int], str], dict[str, str]]
 
 
 def _configure(file: Path, settings: Mapping[str, object]) -> None:
@@ -112,15 +111,7 @@ def _prepare_neo4j(folder: Path, ports: list[int], password: str) -> list[str]:
     return [*java, "org.neo4j.server.CommunityEntryPoint", *places, "--console-mode"]
 
 
-def _kafka_variables(ports: list[int], _password: str) -> dict[str, str]:
-    return {"KAFKA_BOOTSTRAP_SERVERS": f"{HOST}:{ports[0]}"}
-
-
-def _neo4j_variables(ports: list[int], password: str) -> dict[str, str]:
-    return {"NEO4J_URI": f"bolt://{HOST}:{ports[0]}", "NEO4J_USERNAME": "neo4j", "NEO4J_PASSWORD": password}
-
-
 RECIPES = {
-    "kafka": Recipe("Kafka", 2, _prepare_kafka, "Kafka Server started", _kafka_variables),
-    "neo4j": Recipe("Neo4j", 1, _prepare_neo4j, "Started.", _neo4j_variables),
+    "kafka": Recipe("Kafka", 2, _prepare_kafka, "Kafka Server started"),
+    "neo4j": Recipe("Neo4j", 1, _prepare_neo4j, "Started."),
 }

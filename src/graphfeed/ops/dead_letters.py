@@ -24,12 +24,11 @@ def open_dead_letters(
     return {id: each for id, each in read_dead_letters(cluster).items() if each.name in names[each.side]}
 
 
-def redrive(project: Project, side: str, name: str) -> Tally:
+def redrive(project: Project, side: str, name: str) -> None:
     """Retry one producer's or consumer's dead letters."""
-    tally, stop = Tally(), threading.Event()
+    stop = threading.Event()
     if side == "producer":
-        ProducerLoop(project, name, stop, tally).redrive()
+        ProducerLoop(project, name, stop, Tally()).redrive()
     else:
         with closing(BatchWriter(project, name, stop)) as writer:
-            redrive_consumer(writer, tally)
-    return tally
+            redrive_consumer(writer)

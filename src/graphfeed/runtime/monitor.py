@@ -80,7 +80,7 @@ class _Monitor(threading.Thread):
                 self.was_ready = True
                 self._store(None)
             elif time.monotonic() > due and (cause := current_outage(self._job_stop)):
-                # It is stored again and again, since another worker of this consumer may clear it.
+                # The error is stored repeatedly, since another worker of this consumer may clear it.
                 self._store(f"stuck: {cause}")
                 due = time.monotonic() + _REPEAT_SECONDS
         if self.error or self.succeeded:

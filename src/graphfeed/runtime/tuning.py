@@ -5,7 +5,7 @@ import threading
 from contextlib import ContextDecorator
 
 GC_THRESHOLD = 100_000
-"""A batch allocates many objects but few cycles. Loading 20,000 records takes 2.9 CPU seconds, and 3.3 by default."""
+"""A batch allocates many objects but few cycles. This cuts a load of 20,000 records from 3.3 to 2.9 CPU seconds."""
 
 
 class _Tuning(ContextDecorator):

@@ -11,8 +11,7 @@ import neo4j
 
 from graphfeed.api.protocols import SourceConnectorProtocol
 from graphfeed.errors import StateError
-from graphfeed.testing.sandbox import Sandbox
-from graphfeed.testing.snapshot import Snapshot
+from graphfeed.testing.sandbox import Sandbox, Snapshot
 
 _THREAD_SECONDS = 5
 

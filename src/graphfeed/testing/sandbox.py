@@ -2,8 +2,9 @@
 
 import threading
 import uuid
+from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphfeed.config.project import Project
 from graphfeed.config.settings import KAFKA_VARIABLES
@@ -12,8 +13,18 @@ from graphfeed.graph.backends.neo4j.cypher import quote
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.runtime.jobs import Job
 from graphfeed.runtime.monitor import monitored
-from graphfeed.testing.snapshot import Snapshot, take_snapshot
 from graphfeed.util.tally import Tally
+
+Properties = tuple[tuple[str, Any], ...]
+SnapshotNode = tuple[tuple[str, ...], Properties]
+
+
+class Snapshot(NamedTuple):
+    """A graph as plain values. Nodes and edges are counted, so that a duplicate makes two snapshots differ."""
+
+    nodes: Counter[SnapshotNode]
+    """Each node as its labels and properties."""
+    edges: Counter[tuple[SnapshotNode, str, Properties, SnapshotNode]]
 
 
 class Sandbox:
@@ -65,8 +76,16 @@ class Sandbox:
             return session.run(statement, parameters).data()
 
     def snapshot(self) -> Snapshot:
+        """The whole graph, except for graphfeed's bookkeeping, whose names start with an underscore."""
         with self._connection.session() as session:
-            return take_snapshot(session)
+            nodes = {
+                id: (tuple(sorted(labels)), _plain(properties))
+                for id, labels, properties in session.run("MATCH (n) RETURN elementId(n), labels(n), properties(n)")
+                if not any(label.startswith("_") for label in labels)
+            }
+            rows = session.run("MATCH (a)-[e]->(b) RETURN elementId(a), type(e), properties(e), elementId(b)")
+            edges = Counter((nodes[start], kind, _plain(values), nodes[end]) for start, kind, values, end in rows)
+        return Snapshot(Counter(nodes.values()), edges)
 
     def empty_graph(self) -> None:
         self.query("MATCH ()-[e]->() CALL { WITH e DELETE e } IN TRANSACTIONS OF 20000 ROWS")
@@ -81,3 +100,14 @@ def _perform(project: Project, jobs: list[Job]) -> Tally:
             job.perform(project, stop, own)
         tally.add(own)
     return tally
+
+
+def _plain(properties: dict[str, Any]) -> Properties:
+    shown = [name for name in sorted(properties) if name == "_public" or not name.startswith("_")]
+    return tuple((name, _value(properties[name])) for name in shown)
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_value, value))
+    return value.to_native() if hasattr(value, "to_native") else value

@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of graphfeed's domain."""
+"""Small helpers that several layers share."""

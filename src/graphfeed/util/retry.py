@@ -10,7 +10,6 @@ from graphfeed.errors import Outage, ServerError, Stopped, Stuck
 
 log = logging.getLogger(__name__)
 
-
 SERVER_ERROR_SECONDS = 60.0
 """How long a ServerError is retried. Any other Outage is retried without limit."""
 REPORT_AFTER_SECONDS = 5.0
