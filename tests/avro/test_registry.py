@@ -126,7 +126,8 @@ def test_a_registry_behind_tls_and_a_login(bench):
     stand_in.login, stand_in.schemas = b"feeder:p@ss", [{"schema": json.dumps("string")}]
     variables = {"SCHEMA_REGISTRY_URL": stand_in.url.replace("//", "//feeder:p%40ss@")}
 
-    with closing(Registry(variables, bench.folder)) as registry, pytest.raises(GraphfeedError, match="not trusted"):
+    message = "not trusted; name the PEM file of its certificate authority"
+    with closing(Registry(variables, bench.folder)) as registry, pytest.raises(GraphfeedError, match=message):
         registry.decode(b"\0\0\0\0\1\2a")
     with closing(Registry(variables | {"SCHEMA_REGISTRY_CA": "ca.pem"}, bench.folder)) as registry:
         assert registry.decode(b"\0\0\0\0\1\2a") == "a"

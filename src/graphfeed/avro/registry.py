@@ -118,7 +118,7 @@ class Registry:
             reply = self._client.request(method, path, json=body)
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                hint = "name its ca_file's PEM file in SCHEMA_REGISTRY_CA"
+                hint = "name the PEM file of its certificate authority in SCHEMA_REGISTRY_CA"
                 raise GraphfeedError(f"the schema registry's certificate is not trusted; {hint}") from None
             raise Outage(f"the schema registry at {_URL} does not answer ({type(error).__name__})") from None
         if reply.status_code >= 500 or reply.status_code in (408, 429):
