@@ -7,7 +7,7 @@ record into a row. For a large file splitter.py goes first, and leaves to the ot
 import copy
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -23,7 +23,7 @@ from graphfeed.formats.xml.parser import Element, Parser
 from graphfeed.formats.xml.rows import NAME, RowBuilder, local_name, without_literals
 from graphfeed.formats.xml.splitter import RecordSplitter, Remainder, paths_stay_inside
 from graphfeed.records.batches import Batch, Recall
-from graphfeed.records.sizes import BATCH_ROWS, groups, size_of
+from graphfeed.records.sizes import groups, size_of
 
 
 def _names_outside(fields: dict[str, Field], outside: bool = False) -> Iterator[str]:
@@ -73,7 +73,7 @@ class Xml:
         self._builder = RowBuilder(producer.fields, producer.namespaces)
         self._builder_lock = threading.Lock()  # Another thread may parse the records that the parse cache skipped.
         self._referenced = frozenset(_names_outside(producer.fields))
-        self._stays_inside = paths_stay_inside(producer.fields)
+        self._can_split = len(self._paths) == 1 and paths_stay_inside(producer.fields)
         self._lookups: dict[str, RowBuilder] = {}
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
@@ -81,8 +81,8 @@ class Xml:
 
     def stream_cached(self, file: BinaryIO, name: str, recall: Recall | None) -> Iterator[Batch]:
         rest = Remainder(read_chunks(file))
-        if self._stays_inside and len(self._paths) == 1:
-            to_batch = partial(self._file_batch, name)
+        if self._can_split:
+            to_batch = partial(self._split_batch, name)
             splitter = RecordSplitter(self._parser, self._paths[0], self._namespaces, to_batch, recall)
             rest = yield from splitter.batches(rest.chunks, f"{name}:")
         extractor = RecordExtractor(self._paths, name, self._where, self._referenced)
@@ -100,10 +100,7 @@ class Xml:
         return _Document(self, self._parser.parse(body, name), name, self._where)
 
     def batch(self, records: list[Any], origin: str) -> Batch:
-        marks = range(1, len(records) + 1)
-        if self._stays_inside:
-            return Batch(list(map(self._builder.row, records)), origin, marks)
-        return _sized_batch(list(map(self._sized_row, records)), origin, marks)
+        return _sized_batch(list(map(self._sized_row, records)), origin, range(1, len(records) + 1))
 
     def lookup(self, record: Any, path: str) -> Any:
         if path not in self._lookups:
@@ -118,19 +115,13 @@ class Xml:
             child.tag, child.tail = child.tag.removesuffix(local_name(child.tag)) + name, None
             record.append(child)
 
-    def _file_batches(self, name: str, records: list[Element], skipped: int) -> Iterable[Batch]:
-        if not self._stays_inside:
-            return self._sized_batches(name, records, skipped)
-        # This is a list and not a generator, since lxml frees an element fastest once Python no longer refers to it.
-        starts = range(0, len(records), BATCH_ROWS)
-        return [self._file_batch(name, records[start : start + BATCH_ROWS], skipped) for start in starts]
-
-    def _file_batch(self, name: str, records: list[Element], skipped: int) -> Batch:
+    def _split_batch(self, name: str, records: list[Element], skipped: int) -> Batch:
+        """The splitter has already bounded these records' size, and their fields read nothing outside them."""
         with self._builder_lock:
             rows: list[Any] = list(map(self._builder.row, records))
         return Batch(rows, f"{name}:", [(record.sourceline or 0) + skipped for record in records])
 
-    def _sized_batches(self, name: str, records: list[Element], skipped: int) -> Iterator[Batch]:
+    def _file_batches(self, name: str, records: list[Element], skipped: int) -> Iterator[Batch]:
         """Batch by size, because rows that repeat a value from outside their record can be far larger than the file."""
         start = 0
         for group in groups(map(self._sized_row, records), itemgetter(1)):
@@ -140,7 +131,8 @@ class Xml:
 
     def _sized_row(self, record: Element) -> tuple[list[Any], int]:
         """Return a row and its size. A row that is too large to encode keeps only its key."""
-        row = self._builder.row(record)
+        with self._builder_lock:
+            row = self._builder.row(record)
         size = size_of(row)
         if size > limits.PARSE_BYTES:
             row = [value if is_key else None for value, is_key in zip(row, self._is_key, strict=True)]

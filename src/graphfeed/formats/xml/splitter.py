@@ -88,7 +88,7 @@ def _find_frame(start: bytes, offset: int, steps: list[str]) -> _Frame | None:
     return None
 
 
-def _on_their_lines(records: list[bytes], indexes: list[int]) -> list[bytes]:
+def _pick_keeping_lines(records: list[bytes], indexes: list[int]) -> list[bytes]:
     """Pick some records, and put line breaks in place of the others so that line numbers stay right."""
     picked, start = [], 0
     for index in indexes:
@@ -131,7 +131,7 @@ class RecordSplitter:
                     return Remainder(chain([head + unread], source), lines, had_records)
                 lines, had_records = lines + b"".join(some).count(b"\n"), True
                 yield batch
-            # A small tree stays in the processor's cache. When few records are parsed, large batches cost less.
+            # Less input parses faster, as its tree fits the CPU cache. If the parse cache hits, more at once is faster.
             buffer += read_at_least(source, SPLIT_BYTES if batch and batch.fill else SPLIT_BYTES // 4)
         return Remainder(chain([head + buffer], source), lines, had_records)
 
@@ -167,7 +167,7 @@ class RecordSplitter:
 
     def _batch(self, records: list[bytes], origin: str, lines: int) -> Batch | None:
         def parse(indexes: list[int]) -> Batch | None:
-            elements = self._parse_records(_on_their_lines(records, indexes))
+            elements = self._parse_records(_pick_keeping_lines(records, indexes))
             return None if elements is None else self._to_batch(elements, lines)
 
         if self._recall:
