@@ -10,7 +10,7 @@ A piece is a str with one Latin-1 character for each byte, so that an ASCII stri
 import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,7 @@ def _join(pieces: Pieces) -> Iterator[str]:
 
 
 def _record(schema: dict[str, Any], columns: Iterable[Sequence[Any]]) -> Pieces:
-    pairs = zip(schema["fields"], columns, strict=True)
-    return [piece for field, column in pairs for piece in _column(field["type"], column)]
+    return [*_column(field["type"], column) for field, column in zip(schema["fields"], columns, strict=True)]
 
 
 def _column(schema: Any, values: Any) -> Pieces:
@@ -59,7 +58,7 @@ def _column(schema: Any, values: Any) -> Pieces:
             return [[_NULL if value is None else next(present) for value in values]]
         case {"type": "array", "items": inner}:
             if not isinstance(values, Lists):
-                values = Lists(list(chain.from_iterable(values)), list(map(len, values)))
+                values = Lists([*each for each in values], list(map(len, values)))
             items = _join(_column(inner, values.items))
             # The count 0 of an empty array is also its end.
             blocks = ["".join(islice(items, size)) + _END_OF_ARRAY if size else "" for size in values.sizes]

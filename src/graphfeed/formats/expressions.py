@@ -9,7 +9,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
-from graphfeed.config.base import ConfigError, unknown
+from graphfeed.config.base import ConfigError, Location, unknown
 
 
 def _to_floats(value: Any) -> Any:
@@ -27,20 +27,20 @@ class _Functions(Functions):
         return super().call_function(function_name, resolved_args)
 
 
-def _check_functions(node: Any) -> None:
+def _check_functions(node: Any, at: Location) -> None:
     """Report a misspelled function now. JMESPath would report it only when a record reaches it."""
     if isinstance(node, dict):
         if node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
-            raise ConfigError(unknown("JMESPath function", node["value"], Functions.FUNCTION_TABLE))
+            raise ConfigError(unknown("JMESPath function", node["value"], Functions.FUNCTION_TABLE), *at)
         for child in node["children"]:
-            _check_functions(child)
+            _check_functions(child, at)
 
 
-def compile_expression(path: str) -> Callable[[Any], Any]:
+def compile_expression(path: str, at: Location) -> Callable[[Any], Any]:
     try:
         expression = jmespath.compile(path)
     except JMESPathError:
         hint = """join keys with dots, and quote a key that holds other characters, as in '"first-name"'"""
-        raise ConfigError(f'"{path}" is not valid JMESPath; {hint}') from None
-    _check_functions(expression.parsed)
+        raise ConfigError(f'"{path}" is not valid JMESPath; {hint}', *at) from None
+    _check_functions(expression.parsed, at)
     return partial(expression.search, options=jmespath.Options(custom_functions=_Functions()))

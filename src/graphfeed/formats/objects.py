@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +52,7 @@ def _compile_path(path: str, at: Location = ()) -> Callable[[Any], Any]:
     keys = keys_of(path)
     if keys is not None:
         return functools.partial(_descend, keys)
-    try:
-        search = compile_expression(path)
-    except ConfigError as error:
-        raise ConfigError(str(error), *at) from None
+    search = compile_expression(path, at)
 
     def find(value: Any) -> Any:
         try:
@@ -77,11 +74,11 @@ def _json_texts(values: Sequence[Any]) -> list[Any]:
 
 
 def _compile_nested(fields: dict[str, Field], at: Location) -> Convert:
-    to_rows = _compile_rows(fields, at)
+    columns = [_compile_field(name, field, (*at, "fields", name)) for name, field in fields.items()]
     needs_object = all(keys_of(field.path or name) for name, field in fields.items())
 
     def convert(values: Sequence[Any]) -> list[Any]:
-        rows = to_rows(values)
+        rows: list[Any] = list(zip(*[column(values) for column in columns], strict=True))
         for index, value in enumerate(values):
             if value is None:
                 rows[index] = None
@@ -123,15 +120,10 @@ def _compile_field(name: str, field: Field, at: Location) -> Convert:
         lists = [value if type(value) is list else _as_list(value) for value in values]
         if not convert:
             return lists
-        items = convert(list(chain.from_iterable(lists)))
+        items = convert([*each for each in lists])
         return [items[start:end] for start, end in pairwise(accumulate(map(len, lists), initial=0))]
 
     return column
-
-
-def _compile_rows(fields: dict[str, Field], at: Location) -> Convert:
-    columns = [_compile_field(name, field, (*at, "fields", name)) for name, field in fields.items()]
-    return lambda records: list(zip(*[column(records) for column in columns], strict=True))
 
 
 def no_records(name: str, path: str | None, keys: list[Any], where: str) -> SourceError:

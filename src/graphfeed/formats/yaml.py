@@ -35,7 +35,7 @@ def _expanded_size(node: Node, known: dict[int, int]) -> int:
     if isinstance(node, ScalarNode):
         return len(node.value) + 1
     if id(node) not in known:
-        children = [part for pair in node.value for part in pair] if isinstance(node, MappingNode) else node.value
+        children = [*pair for pair in node.value] if isinstance(node, MappingNode) else node.value
         known[id(node)] = 1 + sum(_expanded_size(child, known) for child in children)
     return known[id(node)]
 

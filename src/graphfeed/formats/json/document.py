@@ -25,16 +25,16 @@ _NOT_SPACE = re.compile(r"[^ \t\n\r]")
 _LONGEST_TOKEN = len("-Infinity") + len(r"\ud800")
 
 
-def loads(data: bytes | str) -> Any:
+def loads(text: str) -> Any:
     """Parse one document. Raises ValueError or RecursionError.
 
     msgspec goes first, because it halves the time to read JSON Lines. But it refuses a whole document for one NaN or
     lone surrogate. json accepts those, so that only their record is rejected, and gives the line of a syntax error.
     """
     try:
-        return exact_json.decode(data)
+        return exact_json.decode(text)
     except msgspec.DecodeError, ValueError:
-        return _LENIENT.decode(data if isinstance(data, str) else data.decode())
+        return _LENIENT.decode(text)
 
 
 def describe(error: Exception) -> str:
@@ -178,7 +178,8 @@ class Json(ObjectFormat):
                 found = True
                 yield from self._records(scanner, keys[1:], name)
                 continue
-            other_keys = [*other_keys, key][:100]
+            if len(other_keys) < 100:
+                other_keys.append(key)
             if scanner.peek() == "[":  # Another list may be huge too, so it is skipped an item at a time.
                 for _ in scanner.members("[", "]"):
                     scanner.value()

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import Any, BinaryIO
 
 from graphfeed.errors import SourceError
@@ -43,7 +43,7 @@ def _records_in_line(line: Any, path: str | None, name: str, where: str) -> list
 
 class _Lines(Tree):
     def records(self, path: str | None) -> list[Any]:
-        return [record for line in self.top for record in _records_in_line(line, path, self._name, self._where)]
+        return [*_records_in_line(line, path, self._name, self._where) for line in self.top]
 
 
 class JsonLines(ObjectFormat):
@@ -53,8 +53,8 @@ class JsonLines(ObjectFormat):
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
         for documents, unterminated in self._documents(file, name):
-            found = self._records_at_path(documents, name) if self._producer.records else iter(documents)
-            while part := list(islice(found, BATCH_ROWS)):
+            found = self._records_at_path(documents, name) if self._producer.records else documents
+            for part in batched(found, BATCH_ROWS, strict=False):
                 batch = self.batch([record for _, record in part], f"{name}:")
                 batch.marks = [number for number, _ in part]
                 batch.unterminated = unterminated

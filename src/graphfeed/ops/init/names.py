@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Container
-from itertools import count
+from itertools import chain, count
 
 
 def snake(name: str) -> str:
@@ -24,5 +24,5 @@ def singular(name: str) -> str:
 
 def unused(taken: Container[str], *choices: str) -> str:
     """Return the first choice that is not taken, or else the last one with a number added."""
-    free = next((choice for choice in choices if choice not in taken), None)
-    return free or next(name for number in count(2) if (name := f"{choices[-1]}{number}") not in taken)
+    numbered = (f"{choices[-1]}{number}" for number in count(2))
+    return next(name for name in chain(choices, numbered) if name not in taken)

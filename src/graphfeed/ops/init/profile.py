@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from graphfeed.ops.init.names import snake
-from graphfeed.ops.init.sample import Sample, jmespath_key
+from graphfeed.ops.init.sample import Sample
 from graphfeed.records import times, values
+from graphfeed.sources.http.signals import jmespath_key
 
 _MAX_DEPTH = 8
 _CODE = re.compile(r"(^|_)(\w*id|key|code|zip|postcode|phone|is[bs]n|ean|sku|volume|issue|pages?|number|version)$")
@@ -67,7 +68,7 @@ class Profile:
 
     @cached_property
     def all_values(self) -> list[Any]:
-        return [value for found in self.values.values() for value in found]
+        return [*found for found in self.values.values()]
 
     @property
     def needs_json(self) -> bool:

@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import csv
 import io
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +23,7 @@ from graphfeed.formats.text import TextDecoder, read_at_least, read_chunks
 from graphfeed.formats.xml.extractor import RecordExtractor, paths_of
 from graphfeed.formats.xml.parser import Parser
 from graphfeed.ops.init.xml import as_dict, find_records_path, other_elements
+from graphfeed.sources.http.signals import jmespath_key
 
 SAMPLE_BYTES = 8 * limits.MIB
 _MAX_RECORDS = 5000
@@ -31,7 +31,7 @@ _MAX_COLUMNS = 500
 
 _WHERE = "the options of `graphfeed init`"
 _LIST_NAMES = {"items", "results", "data", "records", "rows", "entries", "value", "values", "hits", "docs", "features"}
-_NO_RECORDS = {"errors", "warnings", "links", "_links", "facets", "suggested_facets", "included", "columns"}
+_METADATA_KEYS = {"errors", "warnings", "links", "_links", "facets", "suggested_facets", "included", "columns"}
 
 
 @dataclass
@@ -61,10 +61,6 @@ class Sample:
 
 def read_head(file: BinaryIO) -> bytes:
     return read_at_least(read_chunks(file), SAMPLE_BYTES)
-
-
-def jmespath_key(key: str) -> str:
-    return key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
 
 
 def read_sample(head: bytes, name: str, content_type: str, options: SampleOptions) -> Sample:
@@ -195,7 +191,7 @@ def _object_records(sample: Sample, head: bytes, cut: bool, name: str) -> list[A
 def _lists(value: dict[str, Any], keys: tuple[str, ...]) -> Iterator[tuple[bool, int, tuple[str, ...]]]:
     """For each list that may hold the records, yield whether its name suggests so, its size, and its keys."""
     for key, item in value.items():
-        if key in _NO_RECORDS or not isinstance(key, str):
+        if key in _METADATA_KEYS or not isinstance(key, str):
             continue
         if isinstance(item, list) and (key in _LIST_NAMES or (item and isinstance(item[0], dict))):
             yield key in _LIST_NAMES, sum(len(each) for each in item if isinstance(each, dict)), (*keys, key)

@@ -53,7 +53,7 @@ def as_dict(element: Element, depth: int = 0) -> dict[str, Any]:
     """A repeated child becomes a list. An element with mixed content becomes its text."""
     found: dict[str, Any] = {f"@{local_name(name)}": value.strip() or None for name, value in element.items()}
     has_text = any(text and text.strip() for text in (element.text, *(child.tail for child in element)))
-    if depth and (has_text or not len(element) or depth == _MAX_DEPTH):
+    if not len(element) or (depth and has_text) or depth == _MAX_DEPTH:
         return found | {".": "".join(element.itertext()).strip() or None}
     namespace = str(element.tag).removesuffix(local_name(element.tag))
     tags = {child.tag for child in element}
@@ -63,5 +63,4 @@ def as_dict(element: Element, depth: int = 0) -> dict[str, Any]:
         preferred = namespace + local_name(child.tag)
         if child.tag == preferred or preferred not in tags:
             children.setdefault(local_name(child.tag), []).append(as_dict(child, depth + 1))
-    found |= {name: items if len(items) > 1 else items[0] for name, items in children.items()}
-    return found | {".": (element.text or "").strip() or None} if not children else found
+    return found | {name: items if len(items) > 1 else items[0] for name, items in children.items()}
