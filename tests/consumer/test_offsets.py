@@ -151,11 +151,11 @@ def test_a_frozen_consumer_that_wakes_leaves_the_newer_version(site):
         import os, signal, threading
         from graphfeed.graph.backends.neo4j.write import BatchWrite
         carry_out, once = BatchWrite.carry_out, threading.Lock()
-        def frozen(write, has_writer_lock):
+        def frozen(write):
             if write.plan.deltas and once.acquire(False):
                 print("freezing", flush=True)
                 os.kill(os.getpid(), signal.SIGSTOP)
-            carry_out(write, has_writer_lock)
+            carry_out(write)
         BatchWrite.carry_out = frozen
     """
     frozen = site.start("consume", "--once", code=freeze_after_reading)

@@ -37,7 +37,7 @@ def damage(site, *statements):
         site.sandbox.query(f"MATCH (a:Article {{id: $id}}) {statement}", id=str(id))
 
 
-def test_each_kind_of_damage_is_found_and_mended(site, verification):
+def test_each_kind_of_damage_is_found_and_repaired(site, verification):
     records = [article(n, author=f"u{n}", author_name="U", tags=["a"], readers=["kim"]) for n in range(12)]
     site.news().load([*records, article("gone"), article("all", open=True)])
     site.load([article("gone", 2, removed=True)])
@@ -157,7 +157,7 @@ def test_records_that_move_on_meanwhile_are_left_out(site, verification, monkeyp
 
 def test_a_repair_does_not_empty_the_graph_when_the_topics_are_lost(site, verification):
     site.news().load([article(1, tags=["a"])])
-    admin = verification().said.cluster.admin
+    admin = verification().topics.cluster.admin
     admin.delete_topics([site.project.topic("articles")])[site.project.topic("articles")].result()
     checked = verification()
     assert found(checked) == {("in no topic", node(1)): 1}

@@ -1,7 +1,7 @@
 """Reads a batch of Avro values a column at a time: the first field of every value, then the second, and so on.
 
-It handles only undamaged values of one schema, and leaves the rest to fastavro. It is about twice as fast as fastavro.
-A property test checks that its records equal fastavro's.
+It handles only undamaged values of one schema, and leaves the rest to fastavro. A property test checks that its records
+equal fastavro's. With fastavro alone, the benchmark's four first loads take 11% to 25% longer.
 """
 
 from itertools import repeat

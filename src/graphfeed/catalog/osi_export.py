@@ -50,7 +50,8 @@ class _Model:
         for dataset in datasets:
             for each in dataset["neighbours"]:
                 join = each.properties
-                if each.edge_type == "HAS_SOURCE_TABLE" and join["id"] == f"{self._id}.{make_id(join['name'])}":
+                is_join = each.edge_type == "HAS_SOURCE_TABLE" and "Join" in each.labels and "name" in join
+                if is_join and join.get("id") == f"{self._id}.{make_id(join['name'])}":
                     part = self.part("Join", join)
                     for target in _targets(part["neighbours"], "HAS_TARGET_TABLE"):
                         joins.append(part | {"source": dataset["id"], "target": target["id"]})
@@ -58,7 +59,9 @@ class _Model:
 
 
 def _targets(neighbours: list[Neighbour], *edge_types: str) -> list[Part]:
-    return [each.properties for each in neighbours if each.outgoing and each.edge_type in edge_types]
+    """A node without an id is a user's, and is left out."""
+    found = [each.properties for each in neighbours if each.outgoing and each.edge_type in edge_types]
+    return [properties for properties in found if "id" in properties]
 
 
 def export_model(graph: Inspector, name: str, output: Path | None) -> int:

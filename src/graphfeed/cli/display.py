@@ -20,7 +20,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], null: str = "nul
 
 def json_lines(rows: Iterable[Any]) -> None:
     for row in rows:
-        print(json.dumps(row, default=_as_text))
+        print(json.dumps(row, default=str))
 
 
 def printable(text: str) -> str:
@@ -36,12 +36,5 @@ def plural(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _as_text(value: Any) -> str:
-    """The Neo4j driver's dates and times have `iso_format`."""
-    return str(value.iso_format()) if hasattr(value, "iso_format") else str(value)
-
-
 def _cell(value: Any) -> str:
-    if isinstance(value, str) or hasattr(value, "iso_format"):
-        return printable(_as_text(value))
-    return printable(json.dumps(value, default=_as_text, ensure_ascii=False))
+    return printable(value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False))

@@ -94,7 +94,7 @@ class TopicWatch:
         writer = self._writer
         if topic not in self._complete_at:
             state = read_state(writer.cluster).producers.get(producer)
-            if not (state and state.whole and state.topic_id == self._lost[topic].topic_id):
+            if not (state and state.has_full_read and state.topic_id == self._lost[topic].topic_id):
                 return False
             if state.has_gaps:
                 self._with_gaps.add(topic)

@@ -9,7 +9,9 @@ from graphfeed.errors import Stopped
 from graphfeed.graph.model.changes import Change, Changes
 from graphfeed.graph.model.conflicts import former_record_types
 from graphfeed.graph.model.consumer_state import ConsumerState, Task
+from graphfeed.graph.model.protocols import Graph
 from graphfeed.graph.model.schema import RecordType, can_be_public, is_grant
+from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.kafka.scan import scan
 lazy from graphfeed.consumer.batch_writer import BatchWriter
 
@@ -23,7 +25,7 @@ def maintain(writer: BatchWriter, state: ConsumerState) -> None:
         _rewrite(writer)
         _finish(writer, "rewrite", "teams")
     if "resolve" in state.tasks:
-        _resolve(writer, state)
+        remove_unset_values(writer.writable_graph(), writer.group, state, writer.model.schemas)
         _finish(writer, "resolve")
 
 
@@ -51,15 +53,14 @@ def _rewrite(writer: BatchWriter) -> None:
         writer.load_again(messages)
 
 
-def _resolve(writer: BatchWriter, state: ConsumerState) -> None:
+def remove_unset_values(graph: Graph, group: str, state: ConsumerState, schemas: SchemaTable) -> None:
     """Format 1 kept the values of deleted records on shared nodes. A label's last consumer to upgrade removes them."""
-    schemas = writer.model.schemas
     node_types = state.shared_node_types(schemas)
-    for other in writer.graph.consumer_states().values():
-        if other.lacks_shared_values():
+    for other_group, other in graph.consumer_states().items():
+        if other_group != group and other.lacks_shared_values():
             node_types -= other.shared_node_types(schemas)
     for node_type in sorted(node_types):
-        writer.writable_graph().resolve_shared(node_type)
+        graph.resolve_shared(node_type)
 
 
 def _finish(writer: BatchWriter, *tasks: Task) -> None:

@@ -27,14 +27,14 @@ class ProducerState(msgspec.Struct):
     """While the delete guard refuses reads: how many records were live before the first refused read."""
     polled_at: float | None = None
     error: str | None = None
-    whole: bool = False
+    has_full_read: bool = msgspec.field(default=False, name="whole")
     """A complete read has finished since the topic `topic_id` was created, so it has every record of the source.
 
     That proves a missing record to be deleted only under `delete_missing`. A feed, or a folder whose old files are
     moved away, stops listing records that still exist.
     """
     has_gaps: bool = False
-    """The read that set `whole` met an ignored status, or a row whose key could not be read."""
+    """The read that set `has_full_read` met an ignored status, or a row whose key could not be read."""
     internal_topic_ids: list[str] = msgspec.field(default_factory=list, name="own_topic_ids")
     """The ids of the state topic and the dead-letter topic, to notice that one of them was re-created."""
     dead_letters_lost: bool = msgspec.field(default=False, name="letters_lost")

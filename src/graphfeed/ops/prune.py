@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from graphfeed.config.base import unknown
 from graphfeed.config.project import Project
 from graphfeed.consumer.batch_writer import BatchWriter
+from graphfeed.consumer.maintenance import remove_unset_values
 from graphfeed.consumer.replay import forget, replay
 from graphfeed.errors import GraphfeedError, ProjectError
 from graphfeed.graph.backends import registry
@@ -105,13 +106,7 @@ def _remove(project: Project, leftover: Leftover, tally: Tally) -> set[str]:
             forget(graph, record_type, tally)
         affected = {consumer for consumer in project.consumers if _require_rewrite(project, consumer, leftover)}
         if leftover.state.lacks_shared_values():
-            # Format 1 leaves the group's values on shared nodes. Another consumer that has yet to upgrade removes them.
-            node_types = leftover.state.shared_node_types(leftover.schemas)
-            for group, other in graph.consumer_states().items():
-                if group != leftover.group and other.lacks_shared_values():
-                    node_types -= other.shared_node_types(leftover.schemas)
-            for node_type in sorted(node_types):
-                graph.resolve_shared(node_type)
+            remove_unset_values(graph, leftover.group, leftover.state, leftover.schemas)
         graph.drop()
     return affected
 

@@ -30,7 +30,7 @@ def record_view(graph: Inspector, model: ProjectMappings, producer: str, record_
     mapper, names, view = model.mappers[producer], NodeNames(model.schemas), RecordView()
     record_type, key = mapper.record_type, mapper.key(record_key)
     name = node_name(record_type.node_type, key)
-    graph.consumer_states()  # This loads the schema elements that earlier mappings wrote.
+    graph.load_schemas()
 
     # Each node whose edges are shown, with the signature that those edges must carry, if any.
     starts: dict[tuple[NodeType, Key], str | None] = {}

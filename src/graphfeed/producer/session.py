@@ -81,7 +81,8 @@ class Session:
         if not state.topic_id or state.internal_topic_ids[1:] not in ([], internal_ids[1:]):
             state.dead_letters_lost = True
         if state.topic_id != topic_id:
-            state.position, state.whole, state.live_before_refusal, state.deletes_blocked_by = None, False, 0, None
+            state.position, state.has_full_read = None, False
+            state.live_before_refusal, state.deletes_blocked_by = 0, None
         # Format 1 recorded waiting deletes only as an error, so a full read has to find out whether they still wait.
         failed_in_format_1 = state.format == 1 and state.error
         if self._definition_changed or state.internal_topic_ids not in ([], internal_ids) or failed_in_format_1:
@@ -240,8 +241,8 @@ class Session:
         state, read = self._state, result.read
         state_changed = state.dead_letters_lost
         listed_all = (read.complete or not self._traits.may_skip_history) and not read.failed
-        if listed_all and not state.whole and (options.allow_deletes or not self._store.is_empty()):
-            state.whole = state_changed = True
+        if listed_all and not state.has_full_read and (options.allow_deletes or not self._store.is_empty()):
+            state.has_full_read = state_changed = True
             state.has_gaps = bool(read.ignored or result.unreadable_keys)
         state.dead_letters_lost = False
         state.error = result.failure() or state.deletes_blocked_by

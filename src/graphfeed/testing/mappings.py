@@ -1,5 +1,6 @@
 """Runs a Python mapping on one record, with no project and no server."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,15 +51,16 @@ def map_record(
     record_type = graph.schemas.add(RecordType("test", "test", label.node_type if label else MARKER, bool(label)))
     graph.apply(Changes([Change(record_type, own_key, 1, None, fill(Content(None, (), {}, {}), subgraph))]))
 
-    as_given = _values_as_given(subgraph)
+    given = _given_properties(subgraph)
     for each in graph.nodes():
-        mapped.nodes[_name(each)] = as_given(each.properties)
+        mapped.nodes[_name(each)] = _as_given(each.properties, given[_name(each)], each.node_type.key_names)
         if each.labels:
             mapped.labels[_name(each)] = each.labels
         if each.is_owned():
             mapped.owned.add(_name(each))
     for edge, properties in graph.edges():
-        mapped.links[_name(edge.source), edge.element.type, _name(edge.target)] = as_given(properties)
+        link = _name(edge.source), edge.element.type, _name(edge.target)
+        mapped.links[link] = _as_given(properties, given[link], [])
     return mapped
 
 
@@ -66,13 +68,27 @@ def _name(node: MemoryNode) -> Name:
     return node.node_type.label, node.key
 
 
-def _values_as_given(subgraph: Subgraph) -> Callable[[Properties], dict[str, Any]]:
+def _name_of(node: Node) -> Name:
+    return node.key_label.node_type.label if node.key_label else "", node.key
+
+
+def _given_properties(subgraph: Subgraph) -> defaultdict[object, list[dict[str, Any]]]:
+    """Each set of properties that the mapping gave, by the name of its node or link."""
+    given: defaultdict[object, list[dict[str, Any]]] = defaultdict(list)
+    for node in filter(None, (subgraph.own, *subgraph.children.values())):
+        given[_name_of(node)].append(node.properties)
+    for source, type, target, properties, _ in subgraph.links:
+        given[_name_of(source)].append(source.properties)
+        given[_name_of(target)].append(target.properties)
+        given[_name_of(source), type, _name_of(target)].append(properties or {})
+    return given
+
+
+def _as_given(stored: Properties, given: list[dict[str, Any]], key_names: list[str]) -> dict[str, Any]:
     """A test compares with the values that the mapping set, such as a Decimal, and not with their stored form."""
-    given = [node.properties for node in (subgraph.own, *subgraph.children.values()) if node]
-    for source, _, target, properties, _ in subgraph.links:
-        given += [source.properties, target.properties, properties or {}]
-    originals = {}
+    found = {}
     for properties in given:
-        for (name, value), stored in zip(properties.items(), flatten(properties)[1], strict=True):
-            originals[name, pack(stored)] = value
-    return lambda found: {name: originals[name, pack(stored)] for name, (_, stored) in found.items()}
+        for (name, value), converted in zip(properties.items(), flatten(properties)[1], strict=True):
+            if name in key_names or (name in stored and pack(converted) == pack(stored[name][1])):
+                found[name] = value
+    return found

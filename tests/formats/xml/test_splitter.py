@@ -10,7 +10,7 @@ from graphfeed.errors import SourceError
 from graphfeed.formats import text
 from graphfeed.formats.xml import splitter
 from graphfeed.producer import parse_cache
-from graphfeed.records.newest import part
+from graphfeed.records.batches import part
 from graphfeed.records.rows import RowReader
 from tests.formats.reading import build, producer
 

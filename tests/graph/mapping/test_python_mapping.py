@@ -178,6 +178,25 @@ def test_map_record_shows_what_a_graph_would_hold():
         map_record(lambda _, graph: graph.grant(public="false"), RECORD)
 
 
+def test_map_record_gives_each_node_the_values_that_the_mapping_set_on_it():
+    def function(record, graph):
+        graph.node.set(id="1", day=date(1970, 1, 4), price=Decimal("1.5"))
+        graph.link(graph.node, "HAS", graph.shared("Tag", name="a").set(day=3, price="1.5"), {"day": 3})
+
+    result = map_record(function, RECORD, node="Thing", key={"id": "1"})
+    assert result.nodes["Thing", "1"] == {"id": "1", "day": date(1970, 1, 4), "price": Decimal("1.5")}
+    assert result.nodes["Tag", "a"] == {"day": 3, "price": "1.5"}
+    assert list(result.links.values()) == [{"day": 3}]
+
+
+def test_a_mapping_may_be_annotated_with_a_name_that_only_a_type_checker_imports():
+    def function(record: Undefined, graph):  # noqa: F821
+        graph.node.set(title="T")
+
+    (content,) = mapped({"node": "Thing", "python": function})
+    assert list(content.values) == ["T"]
+
+
 CODE = """
 LIMIT = 3
 seen = {}

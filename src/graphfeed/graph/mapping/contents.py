@@ -46,7 +46,7 @@ def _restrict_yaml_children(content: Content, graph: Subgraph) -> None:
     for id in list(content.parts):
         element = graph.labels.schemas[id]
         if isinstance(element, NodeSchema):
-            label = graph.labels.keyed[element.node_type.label]
+            label = graph.labels.by_name[element.node_type.label]
             for key, values in content.parts.pop(id).items():
                 _add_child(content, graph, Node(label, key, True), id, values)
 
@@ -65,7 +65,7 @@ def _owned_node(graph: Subgraph, node: Node, base: str | None, base_values: Sequ
         values.append(base_values[index])
     if graph.restricted:
         values.append(graph.public or None)
-    cache_key = node.keyed, types, node.extra_labels, base, graph.restricted
+    cache_key = node.key_label, types, node.extra_labels, base, graph.restricted
     if id := labels.element_ids.get(cache_key):
         return id, values
     labels.check_extra_labels(node.extra_labels)
@@ -85,7 +85,7 @@ def _kept_columns(base: NodeSchema, types: PropertyTypes) -> dict[int, Column]:
 def _add_grants(content: Content, graph: Subgraph, node: Node, is_root: bool) -> None:
     for reader_type, readers in (USER, graph.users), (TEAM, graph.teams):
         if readers:
-            cache_key = reader_type.label, node.keyed, is_root
+            cache_key = reader_type.label, node.key_label, is_root
             id = graph.labels.element_ids.get(cache_key)
             id = id or graph.labels.add_element(cache_key, grant_schema(reader_type, _label(node).node_type, is_root))
             keys = readers if is_root else [(reader, node.key) for reader in readers]
@@ -103,7 +103,7 @@ def _add_edge(content: Content, graph: Subgraph, link: Link) -> None:
     else:
         root, key = "", (source.key, target.key)
     types, values = flatten(properties) if properties else (None, ())
-    cache_key = source.keyed, type, target.keyed, root, types, reverse
+    cache_key = source.key_label, type, target.key_label, root, types, reverse
     id = graph.labels.element_ids.get(cache_key)
     if id is None:
         check_name(type, "type")
@@ -120,8 +120,8 @@ def _add_edge(content: Content, graph: Subgraph, link: Link) -> None:
 def _add_shared_properties(content: Content, labels: Labels, node: Node) -> None:
     types, values = _flatten_without_key(node)
     if values:
-        id = labels.element_ids.get((node.keyed, types))
-        id = id or labels.add_element((node.keyed, types), SharedSchema(_label(node).node_type, types.columns))
+        id = labels.element_ids.get((node.key_label, types))
+        id = id or labels.add_element((node.key_label, types), SharedSchema(_label(node).node_type, types.columns))
         content.shared.setdefault(id, {})[node.key] = values
 
 
@@ -135,5 +135,5 @@ def _flatten_without_key(node: Node) -> tuple[PropertyTypes, list[Any]]:
 
 def _label(node: Node) -> Label:
     """A Subgraph keeps no node whose key is blank, so each of its nodes has a label."""
-    assert node.keyed is not None
-    return node.keyed
+    assert node.key_label is not None
+    return node.key_label

@@ -34,17 +34,17 @@ class Label:
 class Labels:
     def __init__(self, schemas: SchemaTable) -> None:
         self.schemas = schemas
-        self.keyed = {each.label: Label(each, ACCESS_KEYS[each.label]) for each in (USER, TEAM)}
+        self.by_name = {each.label: Label(each, ACCESS_KEYS[each.label]) for each in (USER, TEAM)}
         self.element_ids: dict[tuple[Any, ...], str] = {}
         """A cache of schema ids, so that an element is built and hashed only once."""
         self._extra_labels: set[str] = set()
 
     def declare(self, node_type: NodeType, types: Mapping[str, str]) -> Label:
-        return self.keyed.setdefault(node_type.label, Label(node_type, types))
+        return self.by_name.setdefault(node_type.label, Label(node_type, types))
 
     def find(self, name: str, key: dict[str, Any]) -> tuple[Label | None, Key]:
         """Returns a node's label and key. There is no label if a part of the key is null or blank."""
-        label = self.keyed.get(name)
+        label = self.by_name.get(name)
         if label and len(key) == 1:
             text = key.get(label.text_key)
             if text and type(text) is str:
@@ -64,7 +64,7 @@ class Labels:
     def check_extra_labels(self, names: tuple[str, ...]) -> None:
         for name in names:
             check_name(name, "label")
-            if name in self.keyed:
+            if name in self.by_name:
                 raise _keyed_and_extra(name)
         self._extra_labels.update(names)
 

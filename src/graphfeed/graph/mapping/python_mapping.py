@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from annotationlib import Format
 from collections.abc import Iterator
 
 from graphfeed.config.base import ConfigError
@@ -31,7 +32,7 @@ class PythonMapper:
         self._function = resolve(mapping.python, project.folder, "python")
         self._name = name_of(self._function)
         try:
-            inspect.signature(self._function).bind(None, None)
+            inspect.signature(self._function, annotation_format=Format.FORWARDREF).bind(None, None)
         except TypeError:
             raise ConfigError(f"a mapping takes two arguments; write {self._name}(record, graph)", "python") from None
         self._yaml, self._labels, self._native = yaml, labels, from_avro(contract)
@@ -48,7 +49,7 @@ class PythonMapper:
         return collect_with_deadline(self._outcomes(records, keys), self._name, code.co_filename if code else None)
 
     def _outcomes(self, records: list[DecodedRecord], keys: list[Key]) -> Iterator[Content | BadRecord]:
-        label, public = self._labels.keyed.get(self.record_type.node_type.label), self._yaml.public
+        label, public = self._labels.by_name.get(self.record_type.node_type.label), self._yaml.public
         for record, key, content in zip(records, keys, self._yaml.map(records, keys), strict=True):
             graph = Subgraph(self._labels, Node(label, key, True) if label else None, self._restricted)
             for node_type, readers in self._yaml.readers:

@@ -15,10 +15,10 @@ _BAD_READERS = "readers are named by text or a number, or a list of those"
 class Node:
     """A node that a mapping has named. If its key is null or blank, it is left out, and so are its links."""
 
-    __slots__ = ("extra_labels", "key", "keyed", "owned", "properties")
+    __slots__ = ("extra_labels", "key", "key_label", "owned", "properties")
 
-    def __init__(self, keyed: Label | None, key: Key, owned: bool) -> None:
-        self.keyed, self.key, self.owned = keyed, key, owned
+    def __init__(self, key_label: Label | None, key: Key, owned: bool) -> None:
+        self.key_label, self.key, self.owned = key_label, key, owned
         self.properties: dict[str, Any] = {}
         self.extra_labels: tuple[str, ...] = ()
 
@@ -33,7 +33,8 @@ class Node:
         """Add labels beside the one that the node is keyed by."""
         if not self.owned:
             raise BadRecord("only a record's own node and its children take more labels; use child()")
-        self.extra_labels = tuple(sorted({*self.extra_labels, *labels} - {self.keyed and self.keyed.node_type.label}))
+        own_label = self.key_label.node_type.label if self.key_label else None
+        self.extra_labels = tuple(sorted(name for name in {*self.extra_labels, *labels} if name != own_label))
         return self
 
 
@@ -68,11 +69,11 @@ class Subgraph:
         """A node that lives and dies with the record, and has its grants. Its key counts across the whole graph."""
         node, own = self.shared(label, **key), self.own
         node.owned = True
-        if own is not None and own.keyed is node.keyed and own.key == node.key:
+        if own is not None and own.key_label is node.key_label and own.key == node.key:
             return own
-        if node.keyed is None:
+        if node.key_label is None:
             return node
-        return self.children.setdefault((node.keyed, node.key), node)
+        return self.children.setdefault((node.key_label, node.key), node)
 
     def link(
         self,
@@ -84,7 +85,7 @@ class Subgraph:
         reverse: str | None = None,
     ) -> None:
         """An edge from `source` to `target`. `reverse` is its name backwards, for Curiosity."""
-        if source.keyed is not None and target.keyed is not None:
+        if source.key_label is not None and target.key_label is not None:
             self.links.append((source, type, target, dict(properties) if properties else None, reverse))
 
     def grant(self, *, users: Readers = None, teams: Readers = None, public: bool | None = False) -> None:

@@ -9,7 +9,7 @@ from graphfeed.config.base import ConfigError, Location
 from graphfeed.config.consumer import Access, Edge, Mapping
 from graphfeed.config.contract import Contract
 from graphfeed.graph.mapping.scope import DecodedRecord, Scope
-from graphfeed.graph.model.changes import Content
+from graphfeed.graph.model.changes import Content, Parts
 from graphfeed.graph.model.names import prefixed_key
 from graphfeed.graph.model.schema import (
     PARENT,
@@ -54,18 +54,18 @@ class YamlMapper:
         if mapping.access:
             self._compile_access(mapping.access, scope)
 
-        keyed = mapping.key or {name: name for name in contract.key}
-        if sorted(keyed.values()) != sorted(contract.key):
+        key_fields = mapping.key or {name: name for name in contract.key}
+        if sorted(key_fields.values()) != sorted(contract.key):
             names = ", ".join(contract.key)
             raise ConfigError(f"`key` must use the producer's key ({names}), which a delete carries", "key")
-        order = [contract.key.index(keyed[name]) for name in sorted(keyed)]
+        order = [contract.key.index(key_fields[name]) for name in sorted(key_fields)]
         self._reorder = itemgetter(*order) if len(order) > 1 else None
-        key_columns = scope.columns(dict(sorted(keyed.items())), "key")
+        key_columns = scope.columns(dict(sorted(key_fields.items())), "key")
         node_type = NodeType(mapping.node or f"-{mapping.edge or producer}-", key_columns)
         self.record_type = RecordType(project, producer, node_type, mapping.node is not None)
         self.elements.append(self.record_type)
         if mapping.node:
-            self.key_types.append((("node",), node_type.label, scope.types(keyed)))
+            self.key_types.append((("node",), node_type.label, scope.types(key_fields)))
             self._compile_node(mapping, node_type, scope)
         elif mapping.edge:
             self._compile_edge_record(mapping, scope)
@@ -115,7 +115,7 @@ class YamlMapper:
             self.restricted.add(node_type.label)
             for reader, readers in self.readers:
                 grant = self._register(grant_schema(reader, node_type, at_root))
-                steps.append((_plain_edges if at_root else _child_grants)(grant, scope.top(readers)))
+                steps.append(_grants(grant, scope.top(readers), at_root))
         return steps
 
     def _compile_edge(self, edge: Edge, near: NodeType, outer: Scope, at: Location, at_root: bool) -> _Step:
@@ -143,23 +143,22 @@ class YamlMapper:
                 rows = [(content, key, item) for content, key, record in rows for item in scope.items(record)]
             children = []
             for content, near_key, record in rows:
-                for key in keys_of(record):
-                    if scoped:
-                        key = (prefixed_key(label, near_key), *(key if type(key) is tuple else (key,)))
-                    edge_key = key
-                    if not at_root:
-                        edge_key = (near_key, key) if outgoing else (key, near_key)
-                    content.parts.setdefault(link, {})[edge_key] = properties(record)
-                    if owned:
-                        content.parts.setdefault(node, {})[key] = values(record)
-                        children.append((content, key, record))
-                    elif node:
-                        content.shared.setdefault(node, {})[key] = values(record)
+                keys = keys_of(record)
+                if not keys:
+                    continue
+                if scoped:
+                    parent = prefixed_key(label, near_key)
+                    keys = [(parent, *key) if type(key) is tuple else (parent, key) for key in keys]
+                edge_keys = keys if at_root else [(near_key, key) if outgoing else (key, near_key) for key in keys]
+                _add(content.parts, link, edge_keys, properties(record))
+                if owned:
+                    _add(content.parts, node, keys, values(record))
+                    children += [(content, key, record) for key in keys]
+                elif node:
+                    _add(content.shared, node, keys, values(record))
             for each in below:
                 each(children)
 
-        if at_root and not (edge.each or owned or columns or node):
-            return _plain_edges(link, keys_of)
         return step
 
     def _compile_end(
@@ -211,22 +210,17 @@ def _without_key(fields: dict[str, str], node_type: NodeType) -> dict[str, str]:
     return {name: field for name, field in fields.items() if name not in node_type.key_names}
 
 
-def _plain_edges(link: str, keys_of: _Keys) -> _Step:
-    """The step for edges at the record's own node that have no properties, and set none on their other end."""
-
-    def step(rows: list[_Row]) -> None:
-        for content, _, record in rows:
-            if keys := keys_of(record):
-                parts = content.parts
-                parts[link] = dict.fromkeys([*parts[link], *keys] if link in parts else keys, ())
-
-    return step
-
-
-def _child_grants(link: str, readers: _Keys) -> _Step:
+def _grants(link: str, readers: _Keys, at_root: bool) -> _Step:
     def step(rows: list[_Row]) -> None:
         for content, key, record in rows:
-            for reader in readers(record):
-                content.parts.setdefault(link, {})[reader, key] = ()
+            if names := readers(record):
+                _add(content.parts, link, names if at_root else [(name, key) for name in names], ())
 
     return step
+
+
+def _add(parts: Parts, id: str, keys: list[Key], values: Sequence[Any]) -> None:
+    if id in parts:
+        parts[id].update(dict.fromkeys(keys, values))
+    else:
+        parts[id] = dict.fromkeys(keys, values)

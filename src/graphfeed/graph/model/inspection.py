@@ -75,10 +75,16 @@ class NodeEditor(NodeReader, Protocol):
 
 
 class Inspector(Protocol):
-    """One project's view of a graph. It is made with a SchemaTable, and with the scope of the project's teams."""
+    """One project's view of a graph. It is made with a SchemaTable, and with the scope of the project's teams.
+
+    `rows`, `search` and `query` give times, dates and durations as ISO 8601 text.
+    """
 
     def consumer_states(self) -> dict[str, ConsumerState]:
-        """By group. This also adds all schema elements that the graph has stored to the table."""
+        """By group. This also loads the schemas."""
+
+    def load_schemas(self) -> None:
+        """Add all schema elements that the graph has stored to the table."""
 
     def progress(self, group: str) -> dict[Partition, Progress]: ...
 
@@ -100,7 +106,7 @@ class Inspector(Protocol):
         """The names of all properties that the nodes with a label have, sorted."""
 
     def rows(self, label: str, names: Sequence[str], order_by: str | None = None) -> Iterator[list[Any]]:
-        """These properties of each node with a label. Times, dates and durations are ISO 8601 text."""
+        """These properties of each node with a label."""
 
     def search(self, scope: SearchScope, text: str, login: str | None, limit: int) -> list[Hit]:
         """The best matches that the user may read."""

@@ -4,16 +4,17 @@ It is stored on the node as JSON, in the property `_gf`. The short field names a
 are part of that format.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import msgspec
 
-from graphfeed.graph.model.schema import Column, Key, NodeType, PropertyWrite
+from graphfeed.graph.model.schema import ID_LENGTH, Column, Key, NodeType, PropertyWrite
 from graphfeed.graph.model.values import to_json
 
 BLANK = "{}"
 """The provenance of a node that exists only because edges refer to it."""
+_RECORDS = '{"r":{"'
 
 NO_SETTER = ""
 """In place of a signature: it is not known which record set the value of a shared property."""
@@ -101,19 +102,40 @@ class NodeState(msgspec.Struct, eq=False, gc=False):
     """The values for all columns of `writes`, in order. A write that erases takes none."""
     released: tuple[str, ...] = ()
     """The ids of the NodeSchemas that a record had written here, and no longer does."""
-    _provenance: Provenance | None = None
+    _provenance: Provenance | str | None = None
+    """None until it is first used, and text again after `pack_provenance`."""
 
     @property
     def provenance(self) -> Provenance:
-        """It is decoded when first used. Whoever changes it must set `dirty`."""
-        if self._provenance is None:
-            self._provenance = read_provenance(self.stored) if self.stored else Provenance(foreign=self.id is not None)
+        """Whoever changes it must set `dirty`."""
+        if not isinstance(self._provenance, Provenance):
+            text = self._provenance or self.stored
+            self._provenance = read_provenance(text) if text else Provenance(foreign=self.id is not None)
         return self._provenance
+
+    def pack_provenance(self) -> None:
+        """Turn the provenance of a record's node back into text, once the planner is done with that record.
+
+        Keeping a whole batch decoded makes a full update of 80,000 news records take 29% longer.
+        """
+        if isinstance(self._provenance, Provenance) and self._provenance.records:
+            self._provenance = to_json(self._provenance).decode() if self.dirty else self.stored
+
+    def is_owned(self) -> bool:
+        return isinstance(self._provenance, str) or self.provenance.is_owned()
+
+    def has_state(self, record_types: Container[str]) -> bool:
+        """Whether the graph holds a record of one of these types here. The start of the text mostly shows that."""
+        if len(self.stored) <= len(BLANK):
+            return False
+        if self.stored.startswith(_RECORDS) and self.stored[len(_RECORDS) : len(_RECORDS) + ID_LENGTH] in record_types:
+            return True
+        return any(record_type in record_types for record_type in self.provenance.records)
 
     def provenance_text(self) -> str:
         """The text to store. A user's node carries none once graphfeed has nothing on it."""
-        if self._provenance is None and self.id is None:
-            return BLANK
+        if isinstance(self._provenance, str):
+            return self._provenance
         text = to_json(self.provenance).decode()
         return "" if text == '{"f":true}' else text
 

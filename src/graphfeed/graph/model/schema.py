@@ -15,6 +15,7 @@ from graphfeed.util.hashing import fingerprint
 Key = Any
 """The value of a node's key. A key of several properties is a tuple, in the order of its columns."""
 
+ID_LENGTH = 8
 PROVENANCE = "_gf"
 PUBLIC = "_public"
 GRANT = "CAN_READ"
@@ -71,7 +72,7 @@ _STORED_NAMES = {"node_type": "kind", "root": "home"}
 class _Element(msgspec.Struct, frozen=True, dict=True, cache_hash=True, tag_field="shape", rename=_STORED_NAMES):
     @cached_property
     def id(self) -> str:
-        return fingerprint(self)[:8]
+        return fingerprint(self)[:ID_LENGTH]
 
     def to_text(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -85,6 +85,6 @@ class SchemaTable:
         return self._node_types[id]
 
     def _typed[T](self, id: str, wanted: type[T]) -> T:
-        element = self[id]
+        element = self._elements.get(id) or self[id]
         assert isinstance(element, wanted)
         return element

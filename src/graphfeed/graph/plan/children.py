@@ -29,22 +29,22 @@ class Children:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._shared = plan, plan.shared
-        ids = {id for by_element in plan.columns.values() for id in by_element}
+        ids = {id for by_element in plan.by_element for id in by_element}
         self.elements = {element.id: element for element in of_class(NodeSchema, plan.nodes.schemas.each(ids))}
         """The schemas of all children in the batch, by id."""
         self._parents_before: dict[NodeState, int] = {}
         self._settings: defaultdict[NodeState, list[Setting]] = defaultdict(list)
-        self._closed: list[tuple[NodeState, NodeState]] = []
+        self._made_private: list[tuple[NodeState, NodeState]] = []
         self._disowned: list[tuple[NodeState, NodeState, NodeSchema]] = []
 
     def follow(self, delta: Delta) -> None:
         """Bring the parents of one record's children up to date, and note what the record sets on them."""
         root, parent = delta.root, signature(delta.root.node_type, delta.root.key)
         listings = self._listings(root)
-        for _, child in self._children_in(delta.closed):
+        for _, child in self._children_in(delta.made_private):
             if child.id is not None:
                 self._touch(child)
-                self._closed.append((child, root))
+                self._made_private.append((child, root))
         for element, child in self._children_in(delta.removed):
             if child.id is not None and not listings[element.id, child.key]:
                 self._remove_parent(child, root, parent, element)
@@ -61,7 +61,7 @@ class Children:
         for child, before in self._parents_before.items():
             if before > 1 or (before == 1 and child.provenance.parent_count() > 1):
                 self._shared.track(child, self._plan.nodes.owned_properties(child))
-        for child, root in self._closed:
+        for child, root in self._made_private:
             if PUBLIC in child.provenance.setters:
                 self._shared.retract(child, [PUBLIC], root)
             else:

@@ -41,30 +41,34 @@ def diff_content(
         state.parts[id] = [*items]
     state.shared = shared_values(content, schemas)
 
-    delta = Delta(root, dict(content.parts), content.shared)
+    delta = Delta(root, dict(content.parts), content.shared, kept={}, removed={}, retracted={})
     for old in record.states.values():
         if old.element and old.element != state.element:
             root.released += (old.element,)
         if old.shared:
             _diff_shared(old, state, delta, load_filter, schemas)
     for id, old_keys in old_parts.items():
+        kept: dict[Key, Sequence[Any]] = {}
+        removed: list[Key] = []
         # Several producers may each have written the same edge, so all their edges are replaced.
         if len(record.states) > 1 or not content.parts.get(id):
             removed = list(map(key_from_json, old_keys))
+        elif old_keys == state.parts[id]:
+            kept = delta.added.pop(id)
         else:
             delta.added[id], kept, removed = _diff_keys(old_keys, content.parts[id])
-            if kept and _has_properties(schemas[id], changes.rewrite):
-                delta.kept[id] = kept
+        if kept and _has_properties(schemas[id], changes.rewrite):
+            delta.kept[id] = kept
         if removed:
             delta.removed[id] = removed
     return delta
 
 
 def _stored_parts(record: BatchRecord) -> Keys:
+    if len(record.states) == 1:
+        return next(iter(record.states.values())).parts
     parts: Keys = {}
     for state in record.states.values():
-        if len(record.states) == 1:
-            return state.parts
         for id, keys in state.parts.items():
             parts.setdefault(id, []).extend(keys)
     return parts
@@ -74,10 +78,10 @@ def _diff_keys(
     old_keys: list[Key], items: dict[Key, Sequence[Any]]
 ) -> tuple[dict[Key, Sequence[Any]], dict[Key, Sequence[Any]], list[Key]]:
     """Returns the items that are added, the items that are kept, and the keys that are removed."""
-    if old_keys == [*items]:
-        return {}, items, []
     added, kept, removed = dict(items), {}, []
-    for key in map(key_from_json, old_keys):
+    for key in old_keys:
+        if type(key) is list:
+            key = key_from_json(key)
         if key in added:
             kept[key] = added.pop(key)
         elif key not in kept:
@@ -109,14 +113,15 @@ def diff_withdrawal(
     record: BatchRecord, old: RecordState, quarantine: Quarantine, retired: frozenset[str], schemas: SchemaTable
 ) -> tuple[RecordState, Delta]:
     """Take away what a record has of `retired` elements and, if it is quarantined, its grants. The rest stays."""
-    state, delta = RecordState(old.sequence, old.version, 0, old.element, quarantine=quarantine), Delta(record.root)
+    state = RecordState(old.sequence, old.version, 0, old.element, quarantine=quarantine)
+    delta = Delta(record.root, removed={}, retracted={}, made_private={})
     for id, keys in old.parts.items():
         if id in retired or (quarantine and is_grant(schemas[id])):
             delta.removed[id] = list(map(key_from_json, keys))
             continue
         state.parts[id] = keys
         if quarantine and can_be_public(schemas[id]):
-            delta.closed[id] = list(map(key_from_json, keys))
+            delta.made_private[id] = list(map(key_from_json, keys))
     for id, pairs in old.shared.items():
         if id in retired:
             if isinstance(schemas[id], SharedSchema):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,8 +16,9 @@ from graphfeed.graph.plan.shared_properties import SharedProperties
 
 Keys = dict[str, list[Key]]
 """Keys by schema id."""
+ByElement = dict[str, list[Any]]
 
-_NONE: dict[Any, Any] = {}
+_NONE: Any = frozendict()
 
 
 class Delta(msgspec.Struct, gc=False):
@@ -24,16 +26,27 @@ class Delta(msgspec.Struct, gc=False):
 
     root: NodeState
     """The record's own node, or its marker if its mapping gives it no node."""
-    added: Parts = {}
-    shared: Parts = {}
+    added: Parts = _NONE
+    shared: Parts = _NONE
     """All properties that the record now sets on shared nodes."""
-    kept: Parts = {}
+    kept: Parts = _NONE
     """The edges and children that stay, and whose properties may have changed."""
-    removed: Keys = {}
-    retracted: Keys = {}
+    removed: Keys = _NONE
+    retracted: Keys = _NONE
     """The shared nodes on which the record no longer sets the values that it did."""
-    closed: Keys = {}
+    made_private: Keys = _NONE
     """The children that stay, but that the record no longer makes public."""
+
+
+class DeltasByElement(NamedTuple):
+    """The deltas of a whole batch, by schema id. Each list has one item for each of the plan's `roots`."""
+
+    added: ByElement
+    shared: ByElement
+    kept: ByElement
+    removed: ByElement
+    retracted: ByElement
+    made_private: ByElement
 
 
 class PlannedEdge(NamedTuple):
@@ -63,10 +76,9 @@ class Plan:
         return [delta.root for delta in self.deltas]
 
     @cached_property
-    def columns(self) -> dict[str, dict[str, list[Any]]]:
-        """The deltas by field and schema id. Each list has one item for each of `roots`, so it can be sent whole."""
-        fields = Delta.__struct_fields__[1:]
-        return {name: _by_element([getattr(delta, name) for delta in self.deltas]) for name in fields}
+    def by_element(self) -> DeltasByElement:
+        fields = [list(map(attrgetter(name), self.deltas)) for name in DeltasByElement._fields]
+        return DeltasByElement(*map(_by_element, fields))
 
     def edges(self, root: NodeState, parts: Parts | Keys) -> Iterator[PlannedEdge]:
         """The edges among one record's added, kept or removed parts."""
@@ -77,6 +89,6 @@ class Plan:
                     yield PlannedEdge(element, *element.ends(root, key, self.nodes.get), root, key)
 
 
-def _by_element(parts: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+def _by_element(parts: Sequence[Mapping[str, Any]]) -> ByElement:
     ids = dict.fromkeys(chain.from_iterable(parts))
     return {id: [each.get(id, _NONE) for each in parts] for id in ids}

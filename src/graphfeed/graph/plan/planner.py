@@ -14,11 +14,8 @@ from graphfeed.graph.model.values import digest
 from graphfeed.graph.plan.children import Children
 from graphfeed.graph.plan.differences import diff_content, diff_withdrawal
 from graphfeed.graph.plan.plan import Delta, Plan
-from graphfeed.graph.plan.records import BatchRecord, read_records, store_states
+from graphfeed.graph.plan.records import BatchRecord, StateUpdate, read_records, store_on_markers, store_state
 from graphfeed.graph.plan.versions import Resolution, resolve_version
-
-_Update = tuple[BatchRecord, str, RecordState]
-"""A record, the record type that its new state belongs to, and that state."""
 
 
 def plan_batch(changes: Changes, reader: NodeReader) -> Plan:
@@ -26,11 +23,9 @@ def plan_batch(changes: Changes, reader: NodeReader) -> Plan:
     plan = Plan(NodeCache(reader))
 
     # 1. Read what the graph holds of each record.
-    records = read_records(plan, changes)
-
-    # 2. For each record, resolve which version counts, and work out how that differs from what the graph holds.
-    updates = []
-    for record in records:
+    for_markers: list[StateUpdate] = []
+    for record in read_records(plan, changes):
+        # 2. Resolve which version counts, and work out how that differs from what the graph holds.
         if changes.unconfirm:
             update = _unconfirm(plan, record)
         elif record.states or len(record.changes) > 1:
@@ -38,8 +33,9 @@ def plan_batch(changes: Changes, reader: NodeReader) -> Plan:
         else:
             update = _plan_new_record(plan, changes, record)
         if update:
-            updates.append(update)
-    store_states(plan, updates)
+            store_state(plan, update, for_markers)
+        record.root.pack_provenance()
+    store_on_markers(plan, for_markers)
 
     # 3. Read the other nodes that those differences touch.
     _read_linked_nodes(plan)
@@ -48,24 +44,25 @@ def plan_batch(changes: Changes, reader: NodeReader) -> Plan:
     _retract_shared_properties(plan)
     _plan_children(plan)
     _erase_released_properties(plan)
-    plan.shared.assign_all(plan.roots, plan.columns["shared"])
+    plan.shared.assign_all(plan.roots, plan.by_element.shared)
     plan.shared.resolve()
     return plan
 
 
-def _plan_record(plan: Plan, changes: Changes, record: BatchRecord) -> _Update | None:
+def _plan_record(plan: Plan, changes: Changes, record: BatchRecord) -> StateUpdate | None:
     """Returns None if the record's state stays as it is."""
-    resolution = resolve_version(record.states, record.changes, record.source.ranks)
+    resolution = resolve_version(record.states, record.changes, record.peers.ranks)
     if resolution.floors != resolution.stored.floors:
         plan.outcome.restarted += [change for change in record.changes if change.restarted]
-    _note_superseded_rejects(plan, record, resolution)
+    if resolution.stored.quarantine or len(record.changes) > 1 or record.changes[0].content is None:
+        _note_superseded_rejects(plan, record, resolution)
     winner = resolution.winner
     if winner is None or winner.content is None:
         return _keep_content(plan, changes, record, resolution)
     return _take_content(plan, changes, record, resolution, winner, winner.content)
 
 
-def _keep_content(plan: Plan, changes: Changes, record: BatchRecord, resolution: Resolution) -> _Update | None:
+def _keep_content(plan: Plan, changes: Changes, record: BatchRecord, resolution: Resolution) -> StateUpdate | None:
     """Each message is older than what the graph holds, or is a reject. A newer reject withdraws the record's grants."""
     state = old = resolution.stored
     if resolution.quarantine != old.quarantine or not changes.retired.isdisjoint(old.parts):
@@ -81,16 +78,18 @@ def _keep_content(plan: Plan, changes: Changes, record: BatchRecord, resolution:
 
 def _take_content(
     plan: Plan, changes: Changes, record: BatchRecord, resolution: Resolution, winner: Change, content: Content
-) -> _Update | None:
+) -> StateUpdate | None:
     """A message is at least as new as what the graph holds, so its content replaces the record's part of the graph."""
     old, schemas = resolution.stored, plan.nodes.schemas
     state = RecordState(winner.sequence, winner.version, 0, content.element, floors=resolution.floors)
     if resolution.quarantine:
         state.quarantine = resolution.quarantine
     else:
-        state.digest, state.mapping = digest(content, record.source.seed), changes.mappings.get(winner.record_type, "")
+        state.digest, state.mapping = digest(content, record.peers.seed), changes.mappings.get(winner.record_type, "")
 
-    if state.digest and state.digest == old.digest and not changes.rewrite and _is_complete(plan, record, content):
+    is_same = state.digest != 0 and state.digest == old.digest and len(record.states) == 1
+    # A state that format 1 wrote lacks its shared values, so its record is written again.
+    if is_same and not changes.rewrite and (old.shared or not shared_values(content, schemas)):
         plan.outcome.records["unchanged"] += 1
         if (winner.record_type, state.sequence, state.floors) == (resolution.record_type, old.sequence, old.floors):
             return None
@@ -109,13 +108,7 @@ def _take_content(
     return record, winner.record_type, state
 
 
-def _is_complete(plan: Plan, record: BatchRecord, content: Content) -> bool:
-    """Whether the graph has one state for the record, and that state has the shared values which format 1 lacked."""
-    state, *others = record.states.values()
-    return not others and bool(state.shared or not shared_values(content, plan.nodes.schemas))
-
-
-def _plan_new_record(plan: Plan, changes: Changes, record: BatchRecord) -> _Update | None:
+def _plan_new_record(plan: Plan, changes: Changes, record: BatchRecord) -> StateUpdate | None:
     """A shortcut for a record's first message: there is no version to resolve, and all its content is added.
 
     Without it, a first load of 160,000 news records takes 32% longer.
@@ -125,7 +118,7 @@ def _plan_new_record(plan: Plan, changes: Changes, record: BatchRecord) -> _Upda
     if content is None or content is DELETED or change.restarted or changes.load_filter:
         return _plan_record(plan, changes, record)
     parts = {id: [*items] for id, items in content.parts.items()}
-    hashed, mapping = digest(content, record.source.seed), changes.mappings.get(change.record_type, "")
+    hashed, mapping = digest(content, record.peers.seed), changes.mappings.get(change.record_type, "")
     shared = shared_values(content, schemas)
     state = RecordState(change.sequence, change.version, hashed, content.element, parts, {}, mapping, shared)
     plan.deltas.append(Delta(record.root, content.parts, content.shared))
@@ -136,7 +129,7 @@ def _plan_new_record(plan: Plan, changes: Changes, record: BatchRecord) -> _Upda
     return record, change.record_type, state
 
 
-def _unconfirm(plan: Plan, record: BatchRecord) -> _Update | None:
+def _unconfirm(plan: Plan, record: BatchRecord) -> StateUpdate | None:
     """Lower the sequence numbers that came from a lost topic, because the clock that gave them may have been ahead."""
     if len(record.states) != 1:
         return None
@@ -170,18 +163,18 @@ def _note_superseded_rejects(plan: Plan, record: BatchRecord, resolution: Resolu
 def _read_linked_nodes(plan: Plan) -> None:
     """Read every node that an edge, a child or a shared property names, with one request for each node type."""
     wanted: defaultdict[NodeType, list[Key]] = defaultdict(list)
-    for by_element in plan.columns.values():
-        for id, column in by_element.items():
-            for node_type, keys in nodes_named(plan.nodes.schemas[id], list(chain.from_iterable(column))):
+    for by_element in plan.by_element:
+        for id, per_record in by_element.items():
+            for node_type, keys in nodes_named(plan.nodes.schemas[id], list(chain.from_iterable(per_record))):
                 wanted[node_type] += keys
     for node_type, keys in wanted.items():
         plan.nodes.load(node_type, keys)
 
 
 def _retract_shared_properties(plan: Plan) -> None:
-    for id, column in plan.columns["retracted"].items():
+    for id, per_record in plan.by_element.retracted.items():
         element = plan.nodes.schemas.properties(id)
-        for root, keys in zip(plan.roots, column, strict=True):
+        for root, keys in zip(plan.roots, per_record, strict=True):
             for key in keys:
                 plan.shared.retract(plan.nodes.get(element.node_type, key), element.names, root)
 

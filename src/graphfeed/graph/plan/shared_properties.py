@@ -55,23 +55,21 @@ class SharedProperties:
                 self._retracted[node].add(name)
                 self.settings.setdefault(node, ())
 
-    def assign_all(self, roots: list[NodeState], columns: dict[str, list[dict[Key, Any]]]) -> None:
-        """Assign what a batch sets on shared nodes. `columns` has, by schema id, what each of `roots` sets."""
+    def assign_all(self, roots: list[NodeState], by_element: dict[str, list[dict[Key, Any]]]) -> None:
+        """Assign what a batch sets on shared nodes. `by_element` has, by schema id, what each of `roots` sets."""
         settings: defaultdict[NodeState, list[Setting]] = defaultdict(list)
-        for id, column in columns.items():
+        for id, per_record in by_element.items():
             element = self._nodes.schemas.properties(id)
             targets = self._nodes.by_type[element.node_type]
             last: dict[Key, Setting] = {}
-            for root, items in zip(roots, column, strict=True):
+            for root, items in zip(roots, per_record, strict=True):
                 for key, values in items.items():
                     # A later setting replaces an earlier one only where it has a value.
                     if None in values and key in last:
                         settings[targets[key]].append(last[key])
                     last[key] = element, values, root
             for key, setting in last.items():
-                node = targets[key]
-                if not node.stored or node in settings or not _already_has(node, element.names, setting[1]):
-                    settings[node].append(setting)
+                settings[targets[key]].append(setting)
         for node, in_order in settings.items():
             self.assign(node, in_order)
 
@@ -164,15 +162,6 @@ def _note_setter(node: NodeState, name: str, value: Any, root: NodeState) -> boo
         setters[name] = signature(root.node_type, root.key), hashed
         node.dirty = True
     return current != hashed
-
-
-def _already_has(node: NodeState, names: list[str], values: Sequence[Any]) -> bool:
-    setters = node.provenance.setters
-    for name, value in zip(names, values, strict=True):
-        setter, hashed = setters.get(name, (NO_SETTER, UNKNOWN_VALUE))
-        if value is not None and (setter == NO_SETTER or hashed != value_hash(value)):
-            return False
-    return True
 
 
 def _write(node: NodeState, changed: dict[Column, Any]) -> None:

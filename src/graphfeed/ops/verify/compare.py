@@ -18,6 +18,7 @@ from graphfeed.ops.verify.records import Expectation
 from graphfeed.ops.verify.scratch import Scratch
 from graphfeed.ops.verify.topics import TopicCopy
 
+_SETTERS = "SELECT property, hash, required FROM setters WHERE name = ?"
 _NOT_IN_SOURCE = "the source does not give it"
 
 
@@ -118,18 +119,21 @@ class GraphComparison:
         """A shared property must have the value of a record that sets it. It may be absent only if none does."""
         provenance = node.provenance or Provenance()
         hashes: defaultdict[str, set[int]] = defaultdict(set)
-        for name, hashed in self._scratch.run("SELECT property, hash FROM setters WHERE name = ?", (node.name,)):
+        required = set()
+        for name, hashed, is_required in self._scratch.run(_SETTERS, (node.name,)):
             hashes[name].add(hashed)
+            if is_required:
+                required.add(name)
         owned = self._schemas.property_names(provenance.owner_elements()) if hashes or provenance.setters else set()
         for name in sorted((hashes.keys() | provenance.setters.keys()) - owned):
             found = node.properties.get(name)
             if found is None:
-                is_right = not hashes[name]
+                is_right = name not in required
             else:
                 hashed = value_hash(from_native(found))
                 is_right = hashed in hashes[name] or self._is_set(node.name, name, hashed)
             if not is_right:
-                statement = "SELECT data FROM setters WHERE name = ? AND property = ? LIMIT 1"
+                statement = "SELECT data FROM setters WHERE name = ? AND property = ? AND required LIMIT 1"
                 setter = next(self._scratch.objects(statement, node.name, name), None)
                 detail = f"{name} is {show_value(found)}, which is not what a record sets"
                 yield self._on_node("property", node, detail, record=setter, properties=(name,))
@@ -187,8 +191,10 @@ class GraphComparison:
         if not (node and node.provenance and _is_ours(node)):
             return False
         is_listed = any(parent.split()[0] == edge.signature for parent in node.provenance.parents)
-        may_be_a_parents = is_listed or bool(node.provenance.more_parents and edge.signature)
-        return not may_be_a_parents or self._is_compared(edge.signature)
+        if is_listed or (node.provenance.more_parents and edge.signature):
+            # One of the child's parents may have written the grant, and only a compared record can tell.
+            return self._is_compared(edge.signature)
+        return True
 
     def _is_compared(self, signature: str) -> bool:
         """Whether the signature is that of a record whose nodes and edges are compared."""

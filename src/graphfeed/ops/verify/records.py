@@ -7,7 +7,7 @@ from graphfeed.graph.model.changes import DELETED, Change, Content, shared_value
 from graphfeed.graph.model.filters import without_grants
 from graphfeed.graph.model.names import node_name
 from graphfeed.graph.model.provenance import RecordState
-from graphfeed.graph.model.schema import PUBLIC, EdgeSchema, Key, NodeSchema, SharedSchema, is_grant, of_class
+from graphfeed.graph.model.schema import PUBLIC, EdgeSchema, Key, NodeSchema, is_grant, of_class
 from graphfeed.graph.model.values import key_from_json, pack, value_hash
 from graphfeed.graph.plan.versions import newest_state, resolve_version
 from graphfeed.ops.verify.differences import ComparedRecord, Difference, Fault
@@ -49,7 +49,9 @@ class RecordComparison:
                     self._allow(ComparedRecord(name, record_type, state))
             if not is_compared:
                 continue
-            difference = None if is_moving else self._compare(source, name, messages, dict(states))
+            # A node that was restored by hand can have a state beside its record's marker. The newer one counts.
+            newest = dict(sorted(states, key=lambda pair: pair[1].sequence))
+            difference = None if is_moving else self._compare(source, name, messages, newest)
             signature = signature_of(self._schemas.record_type(source), name)
             row = source, name, signature, not (is_moving or difference)
             self._scratch.run("INSERT INTO records VALUES (?, ?, ?, ?)", row)
@@ -100,6 +102,7 @@ class RecordComparison:
 
     def _explain(self, record: ComparedRecord, content: Content) -> Difference:
         """Says why the graph's state is not what the record's newest messages make."""
+        self._expect_shared(record, content, required=False)
         if any(position and self._phase(position) == "waiting" for position in (record.winner, *record.rejects)):
             return self._differs(record, "not loaded", "its newest message is not loaded yet")
         if content is DELETED and record.state and record.state.is_live():
@@ -141,15 +144,25 @@ class RecordComparison:
 
     def _require(self, record: ComparedRecord, content: Content) -> None:
         parts: list[tuple[str | None, Key, Any]] = [(content.element, None, content.values)]
-        for id, items in (content.parts | content.shared).items():
+        for id, items in content.parts.items():
             parts += [(id, key, values) for key, values in items.items()]
         self._expect(record, parts, False)
+        self._expect_shared(record, content, required=True)
+
+    def _expect_shared(self, record: ComparedRecord, content: Content, required: bool) -> None:
+        """A shared node may have these values. If they are `required`, it must not lack the properties."""
+        for id, items in content.shared.items():
+            element = self._schemas.properties(id)
+            for key, values in items.items():
+                for name, value in zip(element.names, values, strict=True):
+                    if value is not None:
+                        row = node_name(element.node_type, key), name, value_hash(value), required
+                        self._scratch.add("setters", *row, _without_parts(record))
 
     def _expect(self, record: ComparedRecord, parts: list[tuple[str | None, Key, Any]], quarantined: bool) -> None:
         """Each part is a schema id, a key and values. The record's own node has the key None."""
         signature = signature_of(self._schemas.record_type(record.record_type), record.name)
-        # Each expectation stores its record, so the list of all that record's parts is left out.
-        brief = record._replace(state=record.state and RecordState(record.state.sequence, record.state.version))
+        brief = _without_parts(record)
         for id, key, values in parts:
             if id is None or id not in self._schemas:
                 continue
@@ -162,10 +175,11 @@ class RecordComparison:
             elif isinstance(element, NodeSchema):
                 name = record.name if key is None else node_name(element.node_type, key)
                 self._scratch.add("expected_nodes", name, expectation)
-            elif isinstance(element, SharedSchema):
-                for name, value in zip(element.names, values, strict=True):
-                    if value is not None:
-                        self._scratch.add("setters", node_name(element.node_type, key), name, value_hash(value), brief)
+
+
+def _without_parts(record: ComparedRecord) -> ComparedRecord:
+    """Each expectation stores its record, so the list of all that record's parts is left out."""
+    return record._replace(state=record.state and RecordState(record.state.sequence, record.state.version))
 
 
 def _predates_reject(

@@ -21,7 +21,7 @@ CREATE INDEX by_name ON records (name);
 CREATE INDEX by_signature ON records (signature);
 CREATE TABLE expected_nodes (name, data);
 CREATE TABLE expected_edges (type, source, target, signature, data);
-CREATE TABLE setters (name, property, hash, data, PRIMARY KEY (name, property, hash));
+CREATE TABLE setters (name, property, hash, required, data, PRIMARY KEY (name, property, hash, required));
 CREATE TABLE reloads (good, consumer, topic, part, at, PRIMARY KEY (good, consumer, topic, part, at));
 CREATE TABLE differences (round, identity, data, PRIMARY KEY (round, identity));
 """

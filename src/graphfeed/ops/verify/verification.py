@@ -119,5 +119,4 @@ class Verification:
         for type, source, target in {(each.type, each.source, each.target) for each in self.topics.edge_elements()}:
             for edge in self.graph.edges(type, source, target):
                 self.scratch.add("edges", type, edge.source, edge.target, edge.signature, edge)
-        # This loads the schema elements that consumers have added meanwhile.
-        self.graph.consumer_states()
+        self.graph.load_schemas()

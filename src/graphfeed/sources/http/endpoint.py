@@ -137,7 +137,7 @@ class Endpoint:
         if signal:
             setting = as_yaml(next(suggestions(signals, info.url, self.inspector.last_id(records))))
             hint = f"add `paginate: {setting}` beside this request's `url`"
-            raise SourceError(f"{place}: the reply is only a first page, as {signal.path} shows; {hint}")
+            raise SourceError(f"{place}: the response is only a first page, as {signal.path} shows; {hint}")
 
     def warn_of_full_page(self, page: Page) -> None:
         if not self._has_warned:

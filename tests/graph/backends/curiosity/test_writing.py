@@ -2,10 +2,14 @@
 
 import pytest
 
+from graphfeed.config.project import Project
 from graphfeed.errors import BadRecord, GraphfeedError
+from graphfeed.graph.backends import registry
 from graphfeed.graph.backends.curiosity.names import NOBODY
+from graphfeed.graph.mapping.compiler import ProjectMappings
+from graphfeed.graph.model.changes import Change, Changes
 from graphfeed.graph.model.conflicts import former_record_types
-from tests.graph.backends.curiosity.feeding import CONSUMER, PEOPLE, WITH_PEOPLE, Feeder
+from tests.graph.backends.curiosity.feeding import CONSUMER, PEOPLE, VARIABLES, WITH_PEOPLE, Feeder
 from tests.graph.backends.curiosity.standin import READINGS, Workspace, uid_of
 from tests.support import article
 
@@ -172,3 +176,26 @@ def test_a_python_mapping_closes_its_children_and_cannot_give_second_labels(offl
     assert [workspace.readers("Note", key) for key in "12"] == [set(), {"kim"}]
     with pytest.raises(BadRecord, match="has one type"):
         feeder.load(article(3, year=1999))
+
+
+def test_a_renamed_consumer_opens_after_its_former_group_is_dropped(offline, workspace):
+    def map_article(record, graph):
+        graph.node.set(title=record["title"])
+
+    def connect(consumer):
+        mapping = {"graph": "curiosity", "map": {"articles": {"node": "Article", "python": map_article}}}
+        project = Project("site", {"articles": offline.folder / "producers/articles.yaml"}, {consumer: mapping})
+        model = ProjectMappings(project.varied(VARIABLES, {}), consumer)
+        graph = registry.connect(project.varied(VARIABLES, {}), consumer, model.layout, workspace.client())
+        graph.open({})
+        return graph, model.mappers["articles"]
+
+    offline.news()
+    workspace.may_be_public = lambda type, *_: type == "Article"
+    former, mapper = connect("former")
+    (content,) = mapper.map([{"id": "1", "title": "One"}], ["1"])
+    former.apply(Changes([Change(mapper.record_type.id, "1", 1, None, content)]), {})
+    connect("renamed")
+    former.drop()
+    graph, mapper = connect("renamed")
+    assert [key for page in graph.records(mapper.record_type) for key in page] == ["1"]

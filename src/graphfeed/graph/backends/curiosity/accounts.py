@@ -3,7 +3,7 @@
 from graphfeed.errors import BadRecord
 from graphfeed.graph.backends.curiosity.client import Client, Ref
 from graphfeed.graph.backends.curiosity.names import ACCOUNT_FIELDS, ACCOUNTS, NOBODY
-from graphfeed.graph.backends.curiosity.store import State
+from graphfeed.graph.backends.curiosity.store import LinkCounts
 from graphfeed.graph.model.provenance import NodeState
 from graphfeed.graph.model.schema import TEAM, USER
 
@@ -14,7 +14,7 @@ def nobody(client: Client) -> Ref:
     return Ref(team, uid=_find_uid(client, team, NOBODY) or client.create_team(NOBODY, description))
 
 
-def provide(client: Client, node: NodeState, state: State) -> None:
+def provide(client: Client, node: NodeState, state: LinkCounts) -> None:
     """Find or create an account, and put its uid in `state`. Only a record that describes an account updates it."""
     if node.node_type == TEAM and node.key.strip().casefold() == NOBODY:
         raise BadRecord(f"the team {NOBODY} must stay empty and is kept for graphfeed; give this team another name")

@@ -75,7 +75,7 @@ def _unsupported_options(mapping: Mapping, model: ProjectMappings) -> Iterator[t
 
 
 def _locate(mapping: Mapping, element: SchemaElement) -> Location:
-    """Find the key in the mapping's YAML that causes an element's misfit."""
+    """Find the key in the mapping's YAML that makes an element which a workspace cannot store."""
     if isinstance(element, EdgeSchema):
         if not element.columns:
             return ("access",)

@@ -55,6 +55,8 @@ class CuriosityGraph:
         for group in predecessors(self._layout, states):
             if not state.current:
                 state.inherit(states[group], self._layout)
+                # The former group's node may be pruned, so this one must store the elements that it has inherited.
+                bookkeeping.elements.update(self._schemas.each(state.uses))
         state.adopt(self._layout, revert)
         bookkeeping.use(self._layout.elements)
         keys = Counter(node_type.label for node_type in node_types_of(self._schemas.each(state.uses)))

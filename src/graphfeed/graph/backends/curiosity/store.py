@@ -23,11 +23,11 @@ from graphfeed.graph.model.schema import (
 from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.graph.model.values import key_from_json
 
-Reader = tuple[str, str]
+Account = tuple[str, str]
 """An account's type and uid."""
 
 
-class State(msgspec.Struct, omit_defaults=True):
+class LinkCounts(msgspec.Struct, omit_defaults=True):
     """A workspace holds an edge once, however many records write it. So each node counts those records here."""
 
     label: str
@@ -37,7 +37,7 @@ class State(msgspec.Struct, omit_defaults=True):
     grants: dict[str, int] = {}
     """Counts by an account's type and uid, with a space between them."""
     public: bool = False
-    owners: list[Reader] = []
+    owners: list[Account] = []
     """The owners that graphfeed has linked."""
     uid: str | None = None
     """For a user or team: its account."""
@@ -45,10 +45,10 @@ class State(msgspec.Struct, omit_defaults=True):
     """For a user or team: its properties."""
 
 
-_read_state = msgspec.json.Decoder(State).decode
+_read_state = msgspec.json.Decoder(LinkCounts).decode
 
 
-def holder(node_type: NodeType, key: Key) -> tuple[Ref, str]:
+def storage_ref(node_type: NodeType, key: Key) -> tuple[Ref, str]:
     """Returns the node that stores the provenance for a key, and the name of that node's key field."""
     if node_type in ACCOUNTS:
         return Ref(ACCOUNT, f"{node_type.label} {key}"), "id"
@@ -60,11 +60,11 @@ class Store:
 
     def __init__(self, client: Client, schemas: SchemaTable) -> None:
         self._client, self.schemas = client, schemas.reloading(self.load_schemas)
-        self._states: dict[tuple[NodeType, Key], State] = {}
+        self._states: dict[tuple[NodeType, Key], LinkCounts] = {}
         self._stored: set[SchemaElement] = set()
 
     def find(self, node_type: NodeType, keys: list[Key]) -> Iterable[tuple[int, Any, str]]:
-        refs, field = [holder(node_type, key)[0] for key in keys], holder(node_type, keys[0])[1]
+        refs, field = [storage_ref(node_type, key)[0] for key in keys], storage_ref(node_type, keys[0])[1]
         places = {ref.key: index for index, ref in enumerate(refs)}
         for found in self._client.read(refs, (field, PROVENANCE, STATE)):
             index = places.get(found.content.get(field))
@@ -95,7 +95,7 @@ class Store:
             if edge.names_record or getattr(edge, edge.root, None) in ACCOUNTS:
                 incomplete.update(edge.node_types)
         by_id = {node.id: node for node in nodes}
-        for found in self._client.read([holder(node.node_type, node.key)[0] for node in nodes], edges=True):
+        for found in self._client.read([storage_ref(node.node_type, node.key)[0] for node in nodes], edges=True):
             node, targets = by_id[found.uid], sorted({edge.target for edge in found.edges})
             page = [Ref("", uid=uid) for uid in targets[skip : skip + limit]]
             roots = list(self._roots(self._client.read(page, (PROVENANCE, STATE))))
@@ -108,9 +108,9 @@ class Store:
                 if any(text in root.stored for text in texts):
                     yield [root]
 
-    def state(self, node: NodeState) -> State:
+    def state(self, node: NodeState) -> LinkCounts:
         if (node.node_type, node.key) not in self._states:
-            self._states[node.node_type, node.key] = State(node.node_type.label, node.key)
+            self._states[node.node_type, node.key] = LinkCounts(node.node_type.label, node.key)
         return self._states[node.node_type, node.key]
 
     def scan(self, node_type: NodeType) -> Iterator[NodeState]:

@@ -16,7 +16,7 @@ from graphfeed.graph.backends.curiosity.names import (
     key_fields,
     to_workspace,
 )
-from graphfeed.graph.backends.curiosity.store import Store, holder
+from graphfeed.graph.backends.curiosity.store import Store, storage_ref
 from graphfeed.graph.model.nodes import NodeCache, erase_shared
 from graphfeed.graph.model.provenance import NodeState
 from graphfeed.graph.model.schema import MARKER, PROVENANCE, PUBLIC, EdgeSchema, NodeType
@@ -77,13 +77,13 @@ class Commit:
         self._read_unchanged(written)
         first, last = [], []
         for node in written:
-            ref, field = holder(node.node_type, node.key)
+            ref, field = storage_ref(node.node_type, node.key)
             gained, lost = self._change_owners(node)
             first.append(upsert(ref, {field: ref.key} | self._content(node)))
             first += [operation for owner in gained for operation in ownership(ref, owner)]
             last += [operation for owner in lost for operation in ownership(ref, owner, UNLINK)]
         for node in self._deleted:
-            ref, owners = holder(node.node_type, node.key)[0], self._store.state(node).owners
+            ref, owners = storage_ref(node.node_type, node.key)[0], self._store.state(node).owners
             # A node without owners is public, so its own arcs to its owners are only deleted together with it.
             last += [Arc(Ref(type, uid=uid), OWNS, ref).operation(UNLINK) for type, uid in owners]
             last.append(delete(ref))
@@ -93,7 +93,7 @@ class Commit:
     def _ref(self, node: NodeState) -> Ref:
         """Returns the node as the end of an edge. For a user or team, that is its account, which this creates."""
         if node.node_type not in ACCOUNTS:
-            return holder(node.node_type, node.key)[0]
+            return storage_ref(node.node_type, node.key)[0]
         if node not in self._accounts:
             state = self._store.state(node)
             known, profile = state.uid, state.profile | self._new_values(node)

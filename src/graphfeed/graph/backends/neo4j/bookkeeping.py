@@ -9,9 +9,8 @@ from typing import Any
 from neo4j import Transaction
 
 from graphfeed.errors import Behind, Fenced
-from graphfeed.graph.backends.neo4j import teams
 from graphfeed.graph.backends.neo4j.connection import Connection
-from graphfeed.graph.backends.neo4j.cypher import FIXED_PLAN, locking
+from graphfeed.graph.backends.neo4j.cypher import FIXED_PLAN, TEAMS, locking
 from graphfeed.graph.backends.neo4j.store import NodeStore
 from graphfeed.graph.model.conflicts import check_conflicts, predecessors
 from graphfeed.graph.model.consumer_state import FORMAT, UNSCOPED, ConsumerState, groups_using_teams
@@ -43,6 +42,17 @@ CALL {
 }
 OPTIONAL MATCH (c:_Consumer {id: $group})
 RETURN reached, c.mappings
+"""
+# A Team node is keyed by its name and by a scope. Those of format 1, and those that a user has made, have no scope.
+_CLAIM_TEAMS = f"""
+MATCH (team:Team) WHERE team.{TEAMS} IS NULL AND team.name IS NOT NULL
+WITH team.name AS name, head(collect(team)) AS team
+WHERE NOT EXISTS {{ (:Team {{{TEAMS}: $scope, name: name}}) }}
+SET team.{TEAMS} = $scope
+"""
+_MOVE_TEAMS = f"""
+MATCH (team:Team) WHERE team.{TEAMS} = $old AND NOT EXISTS {{ (:Team {{{TEAMS}: $new, name: team.name}}) }}
+SET team.{TEAMS} = $new
 """
 
 _States = dict[str, ConsumerState]
@@ -156,7 +166,8 @@ class Bookkeeping:
         """Move the consumer's teams into the layout's scope. `states` has all consumers as they were until now."""
         old, new = state.teams, self._layout.teams
         if state.uses_teams(self._schemas):
-            teams.claim_unscoped(transaction, UNSCOPED if groups_using_teams(UNSCOPED, states, self._schemas) else new)
+            scope = UNSCOPED if groups_using_teams(UNSCOPED, states, self._schemas) else new
+            transaction.run(_CLAIM_TEAMS, scope=scope).consume()
         if old == new:
             return
         state.teams = new
@@ -167,7 +178,7 @@ class Bookkeeping:
         if groups <= self._layout.groups and not is_moving and not groups_using_teams(new, states, self._schemas):
             # No other project is involved, so the nodes can change their scope where they are.
             NodeStore(transaction, self._schemas).exclude_other_writers()
-            teams.move_all(transaction, old, new)
+            transaction.run(_MOVE_TEAMS, old=old, new=new).consume()
             for group in sorted(groups - {self._group}):
                 with self._editing(transaction, group) as sibling:
                     sibling.teams = new

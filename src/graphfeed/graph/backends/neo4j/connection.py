@@ -22,7 +22,7 @@ from graphfeed.graph.model.protocols import Conflict
 from graphfeed.util.retry import backoff
 
 _ATTEMPTS = 30
-_DRIVER_LOGGERS = ("neo4j", "neo4j.io", "neo4j.pool", "neo4j.session", "neo4j.notifications")
+_DRIVER_LOGGERS = ("neo4j", "neo4j.io", "neo4j.pool", "neo4j.session", "neo4j.notifications", "neo4j.auth_management")
 _open_sessions: Counter[int] = Counter()
 """How many of graphfeed's sessions each thread has open."""
 

@@ -153,7 +153,6 @@ def link(elements: tuple[EdgeSchema, ...]) -> str:
     """Creates the edges of several schemas. Returns nothing if one of the nodes in $ids is gone.
 
     $edges has lists for each schema: the sources and the targets as indexes into $ids, and then `Edges.properties`.
-    An edge with a null end is left out.
     """
     lines = [
         FIXED_PLAN + "CALL { UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN collect(n) AS nodes }",
@@ -163,7 +162,7 @@ def link(elements: tuple[EdgeSchema, ...]) -> str:
         pairs = ", ".join(f"{name}: {source}" for name, source in _edge_properties(element, "c[{}][i]").items())
         lines += [
             f"CALL {{ WITH nodes WITH nodes, $edges[{index}] AS c UNWIND range(0, size(c[0]) - 1) AS i",
-            "WITH c, i, nodes[c[0][i]] AS a, nodes[c[1][i]] AS b WHERE a IS NOT NULL AND b IS NOT NULL",
+            "WITH c, i, nodes[c[0][i]] AS a, nodes[c[1][i]] AS b",
             f"CREATE (a)-[:{quote(element.type)}{f' {{{pairs}}}' if pairs else ''}]->(b) }}",
         ]
     return "\n".join([*lines, "RETURN 1"])

@@ -11,7 +11,7 @@ from graphfeed.graph.model.names import record_name, signature
 from graphfeed.graph.model.protocols import Conflict
 from graphfeed.graph.model.provenance import NodeState
 from graphfeed.graph.model.schema import EdgeSchema, Key, NodeType, nodes_named
-from graphfeed.graph.plan.plan import Plan
+from graphfeed.graph.plan.plan import ByElement, Plan
 
 
 class Edges(NamedTuple):
@@ -27,57 +27,41 @@ class Edges(NamedTuple):
         source_ids, target_ids = [node.id for node in self.sources], [node.id for node in self.targets]
         return zip(source_ids, target_ids, *self.properties, strict=True)
 
-    def pick(self, indexes: list[int]) -> Edges:
-        lists = [[items[index] for index in indexes] for items in (self.sources, self.targets, *self.properties)]
-        return Edges(self.element, lists[0], lists[1], lists[2:])
 
-
-def edges_in(plan: Plan, field: str) -> list[Edges]:
-    """The edges that the plan's deltas have in the field "added", "kept" or "removed"."""
+def edges_in(plan: Plan, by_element: ByElement, with_values: bool = True) -> list[Edges]:
+    """The edges among the parts that a plan adds, keeps or removes. Those that it removes have no values."""
     found = []
-    for id, column in sorted(plan.columns[field].items()):
+    for id, per_record in sorted(by_element.items()):
         element = plan.nodes.schemas[id]
-        if not isinstance(element, EdgeSchema) or not any(column):
+        if not isinstance(element, EdgeSchema) or not any(per_record):
             continue
-        counts = list(map(len, column))
+        counts = list(map(len, per_record))
         ends = []
-        for node_type, keys in nodes_named(element, list(chain.from_iterable(column))):
+        for node_type, keys in nodes_named(element, list(chain.from_iterable(per_record))):
             ends.append(list(map(plan.nodes.by_type[node_type].__getitem__, keys)))
         if element.root:
             ends.insert(0 if element.root == "source" else 1, _repeated(plan.roots, counts))
         properties = []
         if element.signed:
             properties.append(_for_each_edge(signature, plan.roots, counts))
-        if element.signed and field != "removed":
+        if element.signed and with_values:
             if element.names_record:
                 properties.append(_for_each_edge(record_name, plan.roots, counts))
-            rows = chain.from_iterable(map(dict.values, column))
+            rows = chain.from_iterable(map(dict.values, per_record))
             properties += map(list, zip(*rows, strict=True))
         found.append(Edges(element, ends[0], ends[1], properties))
     return found
 
 
-def ends_of(edges: list[Edges]) -> dict[NodeState, None]:
-    return dict.fromkeys(chain.from_iterable(end for each in edges for end in (each.sources, each.targets)))
-
-
-def create(store: NodeStore, edges: list[Edges], ends: Collection[NodeState]) -> list[Edges]:
-    """Create the edges whose ends both exist, and return the others. Neo4j looks up each of the `ends` only once."""
-    nodes = [node for node in ends if node.id is not None]
-    index_of = dict(zip(nodes, count())).get
-    lists, waiting, ready = [], [], 0
-    for each in edges:
-        sources, targets = list(map(index_of, each.sources)), list(map(index_of, each.targets))
-        lists.append([sources, targets, *each.properties])
-        missed = []
-        if len(nodes) < len(ends):
-            missed = [index for index, pair in enumerate(zip(sources, targets, strict=True)) if None in pair]
-        waiting.append(each.pick(missed))
-        ready += len(sources) - len(missed)
+def create(store: NodeStore, edges: list[Edges], ends: Collection[NodeState]) -> None:
+    """`ends` has each node of the edges once, so that Neo4j looks it up only once."""
+    if not edges:
+        return
+    index_of = dict(zip(ends, count())).__getitem__
+    lists = [[list(map(index_of, each.sources)), list(map(index_of, each.targets)), *each.properties] for each in edges]
     statement = cypher.link(tuple(each.element for each in edges))
-    if ready and store.run(statement, ids=[node.id for node in nodes], edges=lists) is None:
+    if store.run(statement, ids=[node.id for node in ends], edges=lists) is None:
         raise Conflict
-    return waiting
 
 
 def update(store: NodeStore, edges: Edges) -> None:

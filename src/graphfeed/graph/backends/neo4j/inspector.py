@@ -39,6 +39,10 @@ class Neo4jInspector:
     def consumer_states(self) -> dict[str, ConsumerState]:
         return read_states(self._connection, self._schemas)
 
+    def load_schemas(self) -> None:
+        with self.reading() as reader:
+            reader.load_schemas()
+
     def progress(self, group: str) -> dict[Partition, Progress]:
         return read_progress(self._connection, group)
 
@@ -100,7 +104,8 @@ class Neo4jInspector:
         return (with_iso_times(row) for (row,) in self._connection.stream(statement))
 
     def search(self, scope: SearchScope, text: str, login: str | None, limit: int) -> list[Hit]:
-        return TextSearch(self._connection, self._schemas, scope, login).find(text, limit)
+        hits = TextSearch(self._connection, self._schemas, scope, login).find(text, limit)
+        return [hit._replace(properties=with_iso_times(hit.properties)) for hit in hits]
 
     @contextmanager
     def query(self, statement: str, write: bool, **parameters: Any) -> Iterator[QueryResult]:
@@ -109,7 +114,7 @@ class Neo4jInspector:
         try:
             with self._connection.session(default_access_mode=mode) as session:
                 result = session.run(statement, parameters)
-                yield list(result.keys()), (record.data() for record in result)
+                yield list(result.keys()), (with_iso_times(record.data()) for record in result)
                 result.consume()
         except exceptions.ClientError as error:
             if (error.code or "").endswith("AccessMode"):

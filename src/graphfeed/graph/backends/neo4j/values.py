@@ -27,6 +27,8 @@ def python_properties(properties: Mapping[str, Any]) -> dict[str, Any]:
 def with_iso_times(value: Any) -> Any:
     if type(value) is list:
         return [with_iso_times(item) for item in value]
+    if type(value) is dict:
+        return {name: with_iso_times(item) for name, item in value.items()}
     return value.iso_format() if hasattr(value, "iso_format") else value
 
 

@@ -1,6 +1,7 @@
 """Carries out one batch's plan in one transaction."""
 
 from collections import defaultdict
+from itertools import chain
 
 from graphfeed.graph.backends.neo4j import edges
 from graphfeed.graph.backends.neo4j.store import NodeStore
@@ -22,30 +23,26 @@ class BatchWrite:
         self._store = store
         self.plan = plan = plan_batch(changes, store)
         self._counts = plan.outcome.by_type
-        self._added = edges.edges_in(plan, "added")
-        self._ends = edges.ends_of(self._added)
+        self._added = edges.edges_in(plan, plan.by_element.added)
+        self._ends = dict.fromkeys(chain(*[ends for each in self._added for ends in (each.sources, each.targets)]))
         dirty = [node for node in plan.nodes if node.dirty]
-        self._owned = [node for node in dirty if node.provenance.is_owned() or node in plan.orphan_candidates]
+        self._owned = [node for node in dirty if node.is_owned() or node in plan.orphan_candidates]
         """The records' own nodes, markers and children, and the nodes that have just ceased to be such."""
 
-    def carry_out(self, has_writer_lock: bool = False) -> None:
-        """Shared nodes are written last, since other writers may wait for their locks."""
+    def carry_out(self) -> None:
+        """The records' own nodes are written before the shared nodes, whose locks other writers may wait for."""
         plan, store = self.plan, self._store
         store.update([node for node in self._owned if node.id is not None])
         store.create([node for node in self._owned if node.id is None])
         self._check_markers()
         unlinked = self.delete_stale_edges()
 
-        waiting, ends = self._added, self._ends
-        if not has_writer_lock:
-            waiting = edges.create(store, waiting, ends)
-            ends = edges.ends_of(waiting)
-        self._merge_shared_nodes(ends)
+        self._merge_shared_nodes()
         store.update([node for node in plan.shared.settings if node.dirty and node.id is not None])
-        edges.create(store, waiting, ends)
+        edges.create(store, self._added, self._ends)
         for each in self._added:
             self._counts[each.element.type, "created"] += len(each.sources)
-        for each in edges.edges_in(plan, "kept"):
+        for each in edges.edges_in(plan, plan.by_element.kept):
             edges.update(store, each)
 
         self._delete_orphans([node for node in plan.orphan_candidates | unlinked if node not in self._ends])
@@ -67,7 +64,7 @@ class BatchWrite:
     def delete_stale_edges(self) -> dict[NodeState, None]:
         """Returns the nodes that have lost an edge, except for the records' own."""
         unlinked: dict[NodeState, None] = {}
-        for each in edges.edges_in(self.plan, "removed"):
+        for each in edges.edges_in(self.plan, self.plan.by_element.removed, with_values=False):
             self._counts[each.element.type, "deleted"] += edges.delete(self._store, each)
             if each.element.root != "source":
                 unlinked |= dict.fromkeys(each.sources)
@@ -87,8 +84,8 @@ class BatchWrite:
                     if names[index] not in markers or stored != markers[names[index]].stored:
                         raise Conflict
 
-    def _merge_shared_nodes(self, ends: dict[NodeState, None]) -> None:
-        shared = self.plan.shared
+    def _merge_shared_nodes(self) -> None:
+        shared, ends = self.plan.shared, self._ends
         missing = [node for node in ends if node.id is None]
         missing += [node for node in shared.settings if node.dirty and node.id is None and node not in ends]
         self._counts.update([(node.node_type.label, "created") for node in missing])
