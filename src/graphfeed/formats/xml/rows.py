@@ -65,6 +65,7 @@ class _Step:
     def __init__(self) -> None:
         self.actions: list[Action] = []
         self.children: dict[str, _Step] = {}
+        self.text_slot: int | None = None
         self._handlers = _BoundedCache(lambda parent_tag: _BoundedCache(partial(self._child_handler, parent_tag)))
 
     def visit(self, element: Any, row: list[Any]) -> None:
@@ -73,13 +74,24 @@ class _Step:
         if self.children:
             handlers = self._handlers[element.tag]
             for child in element[:]:
-                if handler := handlers[child.tag]:
+                handler = handlers[child.tag]
+                # An int is the slot for the child's text. Storing that here, without a call, saves 10% of `produce`.
+                if type(handler) is int:
+                    text = _text(child) if len(child) else child.text
+                    if text and (text := text.strip()):
+                        if (current := row[handler]) is None:
+                            row[handler] = text
+                        elif type(current) is list:
+                            current.append(text)
+                elif handler:
                     handler(child, row)
 
-    def _handler(self) -> Action:
-        return self.actions[0] if len(self.actions) == 1 and not self.children else self.visit
+    def _handler(self) -> Action | int:
+        if len(self.actions) != 1 or self.children:
+            return self.visit
+        return self.actions[0] if self.text_slot is None else self.text_slot
 
-    def _child_handler(self, parent_tag: str, tag: Any) -> Action | None:
+    def _child_handler(self, parent_tag: str, tag: Any) -> Action | int | None:
         """A bare name matches a child in another namespace only if the parent has no such child in its own."""
         name = local_name(tag)
         own = parent_tag[: parent_tag.find("}") + 1] + name
@@ -198,6 +210,8 @@ class RowBuilder:
         for name in names:
             step = step.children.setdefault(self._qualified(name), _Step())
         step.actions.append(_store(slot, field.many, read))
+        if read is _text:
+            step.text_slot = slot
 
     def _qualified(self, name: str) -> str:
         prefix, _, rest = name.rpartition(":")

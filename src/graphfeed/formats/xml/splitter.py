@@ -90,6 +90,8 @@ def _find_frame(start: bytes, offset: int, steps: list[str]) -> _Frame | None:
 
 def _pick_keeping_lines(records: list[bytes], indexes: list[int]) -> list[bytes]:
     """Pick some records, and put line breaks in place of the others so that line numbers stay right."""
+    if len(indexes) == len(records):
+        return records
     picked, start = [], 0
     for index in indexes:
         picked.append(b"\n" * b"".join(records[start:index]).count(b"\n") + records[index])
@@ -176,10 +178,12 @@ class RecordSplitter:
 
     def _parse_records(self, records: list[bytes]) -> list[Element] | None:
         """Return one element for each piece, or None unless every piece is exactly one record."""
-        if any(any(_UNCLOSED_SECTION.findall(record)) for record in records):
-            return None
         head, tail, name = self._frame
-        root = self._parse(head + (b"</%b>" % name).join([*records, tail]))
+        body = (b"</%b>" % name).join([*records, tail])
+        may_have_sections = b"!" in body or b"?" in body
+        if may_have_sections and any(any(_UNCLOSED_SECTION.findall(record)) for record in records):
+            return None
+        root = self._parse(head + body)
         if root is None:
             return None
         *above, parent = self._ancestors(root)

@@ -116,7 +116,7 @@ class NodeState(msgspec.Struct, eq=False, gc=False):
     def pack_provenance(self) -> None:
         """Turn the provenance of a record's node back into text, once the planner is done with that record.
 
-        Keeping a whole batch decoded makes a full update of 80,000 news records take 29% longer.
+        A whole batch of decoded provenance is many small objects, which slow the garbage collector down.
         """
         if isinstance(self._provenance, Provenance) and self._provenance.records:
             self._provenance = to_json(self._provenance).decode() if self.dirty else self.stored
