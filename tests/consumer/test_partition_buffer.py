@@ -57,4 +57,4 @@ def test_offsets_move_past_transaction_markers():
     buffer = assigned()
     buffer.add([Message(topic="topic", partition=0, offset=2, error=KafkaError(KafkaError._PARTITION_EOF))])
     assert buffer.take() is None
-    assert buffer.finish(buffer.take(skip_markers=True)) == {FIRST: 2}
+    assert buffer.finish(buffer.take(past_transaction_markers=True)) == {FIRST: 2}

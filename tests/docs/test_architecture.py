@@ -32,7 +32,7 @@ def test_the_example(site, monkeypatch):
 
     assert site.column("MATCH (n:_Record) RETURN n.id") == ['lSfoN388 "42"']
     for shown in blocks(PAGE, "cypher"):
-        assert any(shown.strip() in statement for statement in statements), shown
+        assert any(" ".join(shown.split()) in " ".join(statement.split()) for statement in statements), shown
 
 
 def test_every_source_file_that_the_page_names_exists():

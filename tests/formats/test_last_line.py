@@ -5,7 +5,7 @@ import pytest
 from graphfeed.errors import SourceError
 from tests.formats.reading import read, stream
 
-LINES = {"csv": lambda n: f"{n},kim", "jsonl": lambda n: f'{{"id": {n}}}'}
+LINES = {"csv": lambda n: f"{n},kim", "yaml": lambda n: f"- id: {n}"}
 
 
 @pytest.mark.parametrize("format", LINES)
@@ -14,7 +14,9 @@ LINES = {"csv": lambda n: f"{n},kim", "jsonl": lambda n: f'{{"id": {n}}}'}
 def test_only_the_batch_of_a_last_line_without_a_break_is_unterminated(format, count, end):
     data = ("id,reader\n" if format == "csv" else "") + "\n".join(map(LINES[format], range(count))) + end
     batches = list(stream(format, data))
-    assert [str(batch.rows[-1][0]) for batch in batches if batch.unterminated] == ([] if end else [str(count - 1)])
+    may_be_cut = not end or (format == "yaml" and end.endswith(" "))  # In YAML, spaces can start the next key's line.
+    last_rows = [str(batch.rows[-1][0]) for batch in batches if batch.unterminated]
+    assert last_rows == ([str(count - 1)] if may_be_cut else [])
 
 
 def test_a_last_row_of_several_lines():

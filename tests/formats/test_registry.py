@@ -19,5 +19,5 @@ def test_the_config_accepts_exactly_the_registered_formats():
 def test_a_format_has_every_method_and_its_own_suffixes(name):
     reader = build(name)
     assert [method for method in vars(Format) if not method.startswith("_") and not hasattr(reader, method)] == []
-    for suffix in registry.FORMATS[name][1]:
+    for suffix in registry.FORMATS[name].suffixes:
         assert registry.by_suffix(f"a{suffix}") == registry.by_suffix(f"A{suffix.upper()}.gz") == name

@@ -77,7 +77,7 @@ class ConsumerLoop:
             idle = not has_input and not self._in_flight
             # An empty batch now and then reveals that the graph was emptied or that a newer mapping took over.
             check_due = idle and self._save_progress and time.monotonic() - self._last_write > _IDLE_CHECK_SECONDS
-            batch = self._reader.buffer.take(skip_markers=idle, allow_empty=check_due)
+            batch = self._reader.buffer.take(past_transaction_markers=idle, allow_empty=check_due)
             if batch is None:
                 return
             ranges = batch.ranges if self._save_progress else {}

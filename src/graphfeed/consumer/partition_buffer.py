@@ -81,15 +81,16 @@ class PartitionBuffer:
         count = sum(len(queue.messages) for queue in self._queues.values())
         return count >= _BATCHES_AHEAD * BATCH_MESSAGES or self._bytes >= _BATCHES_AHEAD * _BATCH_BYTES
 
-    def take(self, skip_markers: bool = False, allow_empty: bool = False) -> MessageBatch | None:
+    def take(self, past_transaction_markers: bool = False, allow_empty: bool = False) -> MessageBatch | None:
         """Return the next batch, if any. Partitions are served round-robin, so a busy one starves no other.
 
-        A partition that has no messages is normally left out. `skip_markers` includes it if there are transaction
+        A partition that has no messages is normally left out. `past_transaction_markers` includes it if it has such
         markers to move past, and `allow_empty` always includes it.
         """
         batch = MessageBatch()
         for partition, queue in list(self._queues.items()):
-            if queue.in_flight or not (queue.messages or allow_empty or (skip_markers and queue.end > queue.start)):
+            moves_on = past_transaction_markers and queue.end > queue.start
+            if queue.in_flight or not (queue.messages or allow_empty or moves_on):
                 continue
             taken = queue.messages[: BATCH_MESSAGES - len(batch.messages)]
             while len(taken) > 1 and batch.size + sum(map(len, taken)) > _BATCH_BYTES:

@@ -1,15 +1,9 @@
-"""What a format must do, and how to add one.
+"""What a format must do.
 
-A format turns the bytes of a file or an HTTP reply into rows. A row lists one record's values in the order of the
+A format turns the bytes of a file or an HTTP response into rows. A row lists one record's values in the order of the
 producer's `fields`. Typing, keys, change detection and decompression happen elsewhere.
 
-To add a format:
-
-1. Write a module in this package with a class that satisfies `Format`. If a library parses the format into dicts and
-   lists, subclass `objects.ObjectFormat` and write only `parse` and `stream`. yaml.py is the smallest example.
-2. Add one entry to `FORMATS` in registry.py.
-3. Add its name to `Producer.format` in config/producer.py, which validates `format:` and lists it for editors.
-4. Add the module beside `yaml` in the import-linter contract for formats in pyproject.toml.
+"Adding to it" in docs/architecture.md lists what a new format needs.
 """
 
 from collections.abc import Iterator
@@ -19,7 +13,7 @@ from graphfeed.records.batches import Batch, Recall
 
 
 class Document(Protocol):
-    """One parsed reply. The HTTP source reads both the records and the paging values from it."""
+    """One parsed response. The HTTP source reads both the records and the paging values from it."""
 
     def value(self, path: str) -> Any:
         """Return the value at a path from the top of the document, such as a page token, or None."""
@@ -42,9 +36,9 @@ class Format(Protocol):
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
         """Yield the rows of a file, calling only `file.read(size)`.
 
-        Memory must stay bounded, so a format that parses a file whole must refuse one over a limit. If a last line
-        that was cut short would still parse, set `Batch.unterminated` when the file lacks a final line break, and
-        list the format in `_TRUNCATABLE_FORMATS` in sources/registry.py.
+        Memory must stay bounded, so a format that parses a file whole must refuse one over a limit in limits.py.
+        If a last line that was cut short would still parse, set `Batch.unterminated` when the file lacks a final line
+        break, and `may_be_truncated` in registry.py.
         """
 
     def parse(self, body: bytes, name: str) -> Document:

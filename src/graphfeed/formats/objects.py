@@ -196,11 +196,15 @@ class Objects:
 
 
 class ObjectFormat(Objects):
-    """The base of every `Format` that parses into dicts and lists. A subclass adds `parse` and `stream`."""
+    """The base of every `Format` that parses into dicts and lists. A subclass adds `parse` and `stream`.
+
+    Those turn bytes into text with `decoder`, and parse it into JSON's types alone: times are ISO 8601 text, and floats
+    come from `util.exact_json.number`. `stream` then calls `file_records` and `numbered_batches`.
+    """
 
     def __init__(self, producer: Producer, where: str, folder: Path = Path()) -> None:
         super().__init__(producer, where)
-        self._text = TextDecoder(producer.encoding, where)
+        self.decoder = TextDecoder(producer.encoding, where)
 
     def lookup(self, record: Any, path: str) -> Any:
         return Tree(record, self._where, self._where).value(path)
@@ -209,7 +213,7 @@ class ObjectFormat(Objects):
         if isinstance(record, dict):
             record[name] = children
 
-    def _file_records(self, top: Any, name: str) -> list[Any]:
+    def file_records(self, top: Any, name: str) -> list[Any]:
         """Return the records of a parsed file. Without a records path, an object that has the key is one record."""
         producer = self._producer
         key_values = (self.lookup(top, producer.fields[key].path or key) for key in producer.key)
@@ -217,7 +221,7 @@ class ObjectFormat(Objects):
             return [top]
         return Tree(top, name, self._where).records(producer.records)
 
-    def _numbered_batches(
+    def numbered_batches(
         self, records: list[Any], name: str, first: int = 1, unterminated: bool = False
     ) -> Iterator[Batch]:
         """Yield records in batches of a bounded size. A record's place is its number in the file, as in "a.json #7"."""

@@ -1,21 +1,29 @@
-"""The list of formats. base.py says how to add one."""
+"""The formats, by their value of `format:`."""
 
 from pathlib import Path, PurePath
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 from graphfeed.config.base import ConfigError
 from graphfeed.config.producer import Producer
 from graphfeed.formats.base import Format
 
-FORMATS = {
-    "json": ("graphfeed.formats.json.document:Json", [".json", ".geojson"]),
-    "jsonl": ("graphfeed.formats.json.lines:JsonLines", [".jsonl", ".ndjson"]),
-    "xml": ("graphfeed.formats.xml.reader:Xml", [".xml", ".rss", ".atom", ".rdf"]),
-    "csv": ("graphfeed.formats.csv.reader:Csv", [".csv", ".tsv"]),
-    "yaml": ("graphfeed.formats.yaml:Yaml", [".yaml", ".yml"]),
-}
-"""For each value of `format:`, its class and its file suffixes. A class is imported only when it is used."""
 
+class Entry(NamedTuple):
+    reader: str
+    """The format's class, which is imported only when it is used."""
+    suffixes: list[str]
+    may_be_truncated: bool
+    """A file that stops in the middle of a line can still parse, so the producer has to check for that."""
+
+
+FORMATS = {
+    "json": Entry("graphfeed.formats.json.document:Json", [".json", ".geojson"], may_be_truncated=False),
+    "jsonl": Entry("graphfeed.formats.json.lines:JsonLines", [".jsonl", ".ndjson"], may_be_truncated=False),
+    "xml": Entry("graphfeed.formats.xml.reader:Xml", [".xml", ".rss", ".atom", ".rdf"], may_be_truncated=False),
+    "csv": Entry("graphfeed.formats.csv.reader:Csv", [".csv", ".tsv"], may_be_truncated=True),
+    "yaml": Entry("graphfeed.formats.yaml:Yaml", [".yaml", ".yml"], may_be_truncated=True),
+}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -23,7 +31,7 @@ def by_suffix(file: str) -> str | None:
     """Return the format that a file's suffix implies, ignoring a compression suffix."""
     path = PurePath(file.lower())
     suffix = PurePath(path.stem).suffix if path.suffix in _COMPRESSED else path.suffix
-    return next((name for name, (_, suffixes) in FORMATS.items() if suffix in suffixes), None)
+    return next((name for name, entry in FORMATS.items() if suffix in entry.suffixes), None)
 
 
 def name_of(producer: Producer) -> str:
@@ -33,8 +41,11 @@ def name_of(producer: Producer) -> str:
     return name
 
 
+def entry_of(producer: Producer) -> Entry:
+    return FORMATS[name_of(producer)]
+
+
 def build(producer: Producer, folder: Path, where: str) -> Format:
     """Return the reader for a producer's format. Raises ConfigError for a definition that cannot work."""
-    class_name, _ = FORMATS[name_of(producer)]
-    reader: Format = resolve_name(class_name)(producer, where, folder)
+    reader: Format = resolve_name(entry_of(producer).reader)(producer, where, folder)
     return reader

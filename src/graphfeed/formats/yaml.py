@@ -65,10 +65,10 @@ class Yaml(ObjectFormat):
         if self._producer.delete_missing and not documents:
             hint = "get the whole file, or remove it to delete its records"
             raise SourceError(f"{name}: it holds no document, as after a failed export; {hint}")
-        records = [record for top in documents for record in self._file_records(top, name)]
+        records = [record for top in documents for record in self.file_records(top, name)]
         # YAML that is cut off inside a line is usually still valid. UTF-16 can put a NUL after the last line break.
         unterminated = not body.rstrip(b"\0").endswith((b"\n", b"\r"))
-        yield from self._numbered_batches(records, name, unterminated=unterminated)
+        yield from self.numbered_batches(records, name, unterminated=unterminated)
 
     def _documents(self, body: bytes, name: str) -> list[Any]:
         limit = limits.YAML_BYTES // limits.MIB
@@ -77,7 +77,7 @@ class Yaml(ObjectFormat):
         loader = YAML(typ="safe", pure=True)
         loader.Constructor = _Constructor
         try:
-            return [top for top in loader.load_all(self._text.decode(body, name)) if top is not None]
+            return [top for top in loader.load_all(self.decoder.decode(body, name)) if top is not None]
         except _ExpansionTooLarge:
             raise SourceError(f"{name}: aliases expand the YAML past the limit of {2 * limit} MiB; split it") from None
         except RecursionError:

@@ -1,4 +1,4 @@
-"""The envelope: a header with the metadata of a record's message. docs/formats.md has the layout."""
+"""The envelope: a header with the metadata of a record's message. docs/stored-formats.md has the layout."""
 
 from enum import IntEnum
 from typing import Any

@@ -12,8 +12,6 @@ lazy from graphfeed.sources.http.source import HttpSource
 lazy from graphfeed.sources.kafka import KafkaSource
 lazy from graphfeed.sources.python import PythonSource
 
-_TRUNCATABLE_FORMATS = ("csv", "yaml")
-
 
 def open_source(project: Project, name: str, producer: Producer, stop: threading.Event) -> Source:
     """Compile the definition, without reading anything. Each kind is imported only when it is used."""
@@ -37,12 +35,12 @@ def source_traits(producer: Producer) -> SourceTraits:
     if producer.http:
         return SourceTraits(
             address=[producer.http.url, producer.http.params],
-            may_be_truncated=formats.name_of(producer) in _TRUNCATABLE_FORMATS,
+            may_be_truncated=formats.entry_of(producer).may_be_truncated,
             may_skip_history=True,
             position_is_checksum=True,
             has_child_requests=bool(producer.http.children),
         )
     if producer.file is not None:
-        truncatable = formats.name_of(producer) in _TRUNCATABLE_FORMATS
+        truncatable = formats.entry_of(producer).may_be_truncated
         return SourceTraits(address=producer.file, may_be_truncated=truncatable, has_independent_parts=True)
     return SourceTraits(is_stream=producer.python is not None)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphfeed.graph.backends.memory import MemoryGraph, MemoryNode, Properties
-from graphfeed.graph.mapping.contents import fill
 from graphfeed.graph.mapping.labels import Labels
 from graphfeed.graph.mapping.properties import flatten
+from graphfeed.graph.mapping.python_contents import fill
 from graphfeed.graph.mapping.subgraph import Node, Subgraph
 from graphfeed.graph.model.changes import Change, Changes, Content
 from graphfeed.graph.model.schema import MARKER, Key, RecordType

@@ -159,6 +159,20 @@ def test_a_streamed_response_is_searched_before_and_after_its_records(bench, rec
     assert ("only a first page" in result.error, result.position) == (True, None)
 
 
+@pytest.mark.parametrize("padding", [0, 2_000_000], ids=["small", "large"])
+@pytest.mark.parametrize("says", ["has_more: true", "total: 40", "next: '?p=2'"])
+def test_a_yaml_dump_that_says_there_is_more_fails(bench, says, padding):
+    server = bench.serve(lambda _: f"items: [{{id: 1, text: x{'x' * padding}}}]\n{says}\n")
+    assert "only a first page" in attempt(bench.source(server.url, ITEMS | {"format": "yaml"})).error
+
+
+@pytest.mark.parametrize("paginate", [None, "link_header"])
+def test_a_yaml_response_that_reports_an_error_fails(bench, paginate):
+    server = bench.serve(lambda _: "items: []\nok: false\n")
+    result = attempt(bench.source(server.url, ITEMS | {"format": "yaml"}, paginate=paginate))
+    assert 'reports an error at "ok"' in result.error
+
+
 def test_a_dump_of_several_yaml_documents_is_read(bench):
     server = bench.serve(lambda _: "items: [{id: 1}]\n---\nitems: [{id: 2}]\n")
     assert len(poll(bench.source(server.url, ITEMS | {"format": "yaml"})).ids) == 2

@@ -130,7 +130,7 @@ class _Scanner:
 class Json(ObjectFormat):
     def parse(self, body: bytes, name: str) -> Tree:
         try:
-            return Tree(loads(self._text.decode(body, name)), name, self._where)
+            return Tree(loads(self.decoder.decode(body, name)), name, self._where)
         except (ValueError, RecursionError) as error:
             line = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
             path = self._producer.records
@@ -138,15 +138,15 @@ class Json(ObjectFormat):
             raise SourceError(f"{name}: {describe(error)}{line}, {lost}; check the source in {self._where}") from None
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        scanner = _Scanner(self._text.chunks(read_chunks(file), name), name)
+        scanner = _Scanner(self.decoder.chunks(read_chunks(file), name), name)
         records: list[Any] = []
         first, full_at = 1, 4 * CHUNK
         for record in self._records(scanner, keys_of(self._producer.records), name):
             records.append(record)
             if len(records) == BATCH_ROWS or scanner.offset > full_at:
-                yield from self._numbered_batches(records, name, first)
+                yield from self.numbered_batches(records, name, first)
                 records, first, full_at = [], first + len(records), scanner.offset + 4 * CHUNK
-        yield from self._numbered_batches(records, name, first)
+        yield from self.numbered_batches(records, name, first)
         if scanner.peek():
             raise scanner.error("more follows the JSON document, as in JSON Lines (`format: jsonl`)")
 
@@ -154,7 +154,7 @@ class Json(ObjectFormat):
         """Yield the records in the next value. `keys` is the rest of the records path, or None for an expression."""
         path, start = self._producer.records, scanner.peek()
         if keys is None or (not path and start != "["):
-            yield from self._file_records(scanner.value(), name)
+            yield from self.file_records(scanner.value(), name)
         elif keys and start == "{":
             yield from self._records_in_object(scanner, keys, name)
         elif keys:

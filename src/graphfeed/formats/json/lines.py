@@ -48,16 +48,15 @@ class _Lines(Tree):
 
 class JsonLines(ObjectFormat):
     def parse(self, body: bytes, name: str) -> Tree:
-        lines = [line for documents, _ in self._documents(io.BytesIO(body), name) for _, line in documents]
+        lines = [line for documents in self._documents(io.BytesIO(body), name) for _, line in documents]
         return _Lines(lines, name, self._where)
 
     def stream(self, file: BinaryIO, name: str) -> Iterator[Batch]:
-        for documents, unterminated in self._documents(file, name):
+        for documents in self._documents(file, name):
             found = self._records_at_path(documents, name) if self._producer.records else documents
             for part in batched(found, BATCH_ROWS, strict=False):
                 batch = self.batch([record for _, record in part], f"{name}:")
                 batch.marks = [number for number, _ in part]
-                batch.unterminated = unterminated
                 yield from cut_by_bytes(batch)
 
     def batch(self, records: list[Any], origin: str) -> Batch:
@@ -70,8 +69,8 @@ class JsonLines(ObjectFormat):
             for record in _records_in_line(line, self._producer.records, f"{name}:{number}", self._where):
                 yield number, record
 
-    def _documents(self, file: BinaryIO, name: str) -> Iterator[tuple[list[tuple[int, Any]], bool]]:
-        """Yield each chunk's documents with their line numbers, and whether the chunk lacks a final line break."""
+    def _documents(self, file: BinaryIO, name: str) -> Iterator[list[tuple[int, Any]]]:
+        """Yield each chunk's documents with their line numbers. A last line that is cut short fails the read."""
         number = 0
         for lines in self._checked_lines(file, name):
             documents = []
@@ -86,11 +85,11 @@ class JsonLines(ObjectFormat):
                         why = f"the last line is cut short or {describe(error)}"
                         raise SourceError(f"{name}:{number}: {why}; get the whole file, or check `format:`") from None
                     documents.append((number, _Damaged(f"{describe(error)}; fix the line")))
-            yield documents, not lines[-1].endswith("\n")
+            yield documents
 
     def _checked_lines(self, file: BinaryIO, name: str) -> Iterator[list[str]]:
         """Return the lines of each chunk, after the first chunks have shown that the file is JSON Lines."""
-        chunks = self._text.lines(file, name)
+        chunks = self.decoder.lines(file, name)
         head: list[list[str]] = []
         sample: list[str] = []
         size = 0

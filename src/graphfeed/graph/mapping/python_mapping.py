@@ -11,10 +11,10 @@ from graphfeed.config.code_fingerprint import code_fingerprint
 from graphfeed.config.consumer import Mapping
 from graphfeed.config.project import Project
 from graphfeed.errors import BadRecord
-from graphfeed.graph.mapping.contents import fill
 from graphfeed.graph.mapping.deadline import collect_with_deadline
 from graphfeed.graph.mapping.from_avro import from_avro
 from graphfeed.graph.mapping.labels import Labels
+from graphfeed.graph.mapping.python_contents import fill
 from graphfeed.graph.mapping.scope import DecodedRecord
 from graphfeed.graph.mapping.subgraph import Node, Subgraph
 from graphfeed.graph.mapping.yaml_mapping import YamlMapper

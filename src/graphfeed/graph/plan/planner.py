@@ -63,7 +63,7 @@ def _plan_record(plan: Plan, changes: Changes, record: BatchRecord) -> StateUpda
 
 
 def _keep_content(plan: Plan, changes: Changes, record: BatchRecord, resolution: Resolution) -> StateUpdate | None:
-    """Each message is older than what the graph holds, or is a reject. A newer reject withdraws the record's grants."""
+    """For a record whose messages are all older than its state, or rejects. Only a newer reject withdraws grants."""
     state = old = resolution.stored
     if resolution.quarantine != old.quarantine or not changes.retired.isdisjoint(old.parts):
         state, delta = diff_withdrawal(record, old, resolution.quarantine, changes.retired, plan.nodes.schemas)

@@ -74,7 +74,7 @@ def read_sample(head: bytes, name: str, content_type: str, options: SampleOption
     if re.match(r"\s*<(!doctype\s+)?html", text, re.IGNORECASE):
         raise SourceError(f"{name}: this is a web page; give the address of its API or feed, with any token it needs")
     if "\0" in text[:1000]:
-        raise SourceError(f"{name}: this is not text; give XML, JSON, JSON Lines, CSV or YAML")
+        raise SourceError(f"{name}: this is not text; give one of these formats: {', '.join(registry.FORMATS)}")
     cut = len(head) >= SAMPLE_BYTES
     sample = Sample(_guess_format(text, name, content_type), encoding, options.records)
     if sample.format == "xml":
@@ -107,10 +107,14 @@ def _guess_format(text: str, name: str, content_type: str) -> str:
     named = registry.by_suffix(name)
     if named and named != "json":
         return named
+    # Servers often send the wrong type for JSON, XML and CSV, so those are told apart by their text.
+    for format_name in registry.FORMATS:
+        if format_name in content_type and format_name not in ("json", "xml", "csv"):
+            return format_name
     if re.match(r"\s*\{.*\}[ \t\r]*\n\s*\{", text):
         return "jsonl"
     by_start = {"<": "xml", "{": "json", "[": "json"}.get(text.lstrip()[0])
-    return by_start or named or ("yaml" if "yaml" in content_type else "csv")
+    return by_start or named or "csv"
 
 
 def _xml_records(sample: Sample, head: bytes, cut: bool, name: str, dtd: Path | None) -> list[Any]:

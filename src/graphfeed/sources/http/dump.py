@@ -30,10 +30,10 @@ _TAIL_BYTES = 64 * 1024
 class _HeadAndTail:
     """Passes a body through, and keeps its start and its end, where any pagination metadata would be."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, head_bytes: int) -> None:
         self._file = file
         self.head = self.tail = b""
-        while len(self.head) < _HEAD_BYTES and (chunk := self._read_file(_HEAD_BYTES - len(self.head))):
+        while len(self.head) < head_bytes and (chunk := self._read_file(head_bytes - len(self.head))):
             self.head += chunk
         self._unread_head = io.BytesIO(self.head)
 
@@ -51,6 +51,8 @@ class Dump:
         self._endpoint, self._client, self._stop = endpoint, client, stop
         self._inspector, self._place = endpoint.inspector, endpoint.template.place
         self._is_json = endpoint.formats.name == "json"
+        self._is_parsed_whole = self._inspector.is_tree and not self._is_json
+        """A part of such a body, as of YAML, cannot be parsed alone. Its format limits its size."""
 
     def batches(self, read: Read, position: Position) -> Iterator[Batch]:
         response = self._fetch_if_changed(position)
@@ -65,7 +67,8 @@ class Dump:
             return
         try:
             with response.file, unpacking(response.file, self._place, self._stop) as file:
-                yield from self._stream(response, _HeadAndTail(file), read)
+                head_bytes = limits.PARSE_BYTES if self._is_parsed_whole else _HEAD_BYTES
+                yield from self._stream(response, _HeadAndTail(file, head_bytes), read)
         except HttpError as error:
             raise SourceError(f"{self._place}: {error}") from None
         if (validators := _validators(response)) != position:
@@ -107,9 +110,10 @@ class Dump:
             with contextlib.suppress(SourceError):  # The whole body has parsed, so only the cut can be wrong.
                 document = format.parse(_xml_without_records(body, steps[-1]), place)
         elif self._is_json:
-            top = _merge(start, _json_after_records(body.tail, keys), keys)
-            inspector.require_no_errors(top, place)
-            document = Tree(top, place, "")
+            document = Tree(_merge(start, _json_after_records(body.tail, keys), keys), place, "")
+        elif self._is_parsed_whole and self._endpoint.records_path:
+            document = format.parse(body.head, place)
+        inspector.require_no_errors(getattr(document, "top", None), place)
         info = inspector.page_info(response, document, count)
         if not steps and keys_of(self._endpoint.records_path) is None:
             info.signals.total = None  # The records path is an expression, which may have left records out.

@@ -74,8 +74,10 @@ class ResponseInspector:
     """Inspects the responses to one configured request. `path` is their records path."""
 
     def __init__(self, config: Request, path: str | None, format_name: str) -> None:
-        self._config, self._path, self._format_name = config, path, format_name
-        self.json_keys = _leading_keys(path or "") if format_name in ("json", "yaml") else []
+        self._config, self._path = config, path
+        self.is_tree = format_name not in ("xml", "csv", "jsonl")
+        """A body is one tree of dicts and lists, as in JSON, so it can hold errors and signals beside its records."""
+        self.json_keys = _leading_keys(path or "") if self.is_tree else []
         self.xml_steps: list[str] = []
         """The element names in the records path, or in the first of several such paths."""
         if format_name == "xml":
@@ -115,7 +117,7 @@ class ResponseInspector:
         """Some APIs report an error with status 200. GraphQL also sends `data`, with null for whatever failed."""
         if self._config.fail_when or signals.disregards(self._config.disregard, "errors"):
             return
-        if self._format_name != "json" or not isinstance(top, dict):
+        if not self.is_tree or not isinstance(top, dict):
             return
         errors = top.get("errors")
         if errors and isinstance(errors, list) and (self.is_graphql or self.json_keys[:1] == ["data"]):
@@ -133,8 +135,8 @@ class ResponseInspector:
         return None
 
     def _unfiltered_records(self, node: Any) -> Any:
-        """What a JSON or YAML records path leads to before any filter in it. None for other formats."""
-        if self._format_name not in ("json", "yaml"):
+        """What the records path leads to in a tree, before any filter in it. None for other formats."""
+        if not self.is_tree:
             return None
         for key in self.json_keys:
             node = node.get(key) if isinstance(node, dict) else None
