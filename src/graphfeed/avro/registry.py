@@ -60,11 +60,11 @@ class Registry:
 
     def register(self, topic: str, schema: Schema) -> bytes:
         """Register the schema under the topic's value subject, and return the prefix of its messages."""
-        reply = self._call("POST", f"subjects/{topic}-value/versions", {"schema": json.dumps(schema)})
-        if reply.status_code == 409:
+        response = self._call("POST", f"subjects/{topic}-value/versions", {"schema": json.dumps(schema)})
+        if response.status_code == 409:
             hint = f"undo the change to its fields, or relax the compatibility of the subject {topic}-value"
             raise GraphfeedError(f"the schema registry finds the new schema of {topic} incompatible; {hint}")
-        return REGISTERED + int(_required_body(reply, "id")["id"]).to_bytes(4, "big")
+        return REGISTERED + int(_required_body(response, "id")["id"]).to_bytes(4, "big")
 
     def decode(self, data: bytes) -> Any:
         """Decode a key or value with its writer's schema, including logical types. Raises BadRecord."""
@@ -96,10 +96,10 @@ class Registry:
         change the encoding.
         """
         seen.add(path)
-        reply = self._call("GET", path)
-        if reply.status_code == 404 and _body(reply).get("error_code") in _NO_SUCH_SCHEMA:
+        response = self._call("GET", path)
+        if response.status_code == 404 and _body(response).get("error_code") in _NO_SUCH_SCHEMA:
             raise BadRecord("which the schema registry does not have")
-        found = _required_body(reply, "schema")
+        found = _required_body(response, "schema")
         if (found.get("schemaType") or "AVRO") != "AVRO":
             raise BadRecord("which is not Avro")
         for reference in found.get("references") or ():
@@ -115,31 +115,31 @@ class Registry:
 
     def _call(self, method: str, path: str, body: Any = None) -> httpx.Response:
         try:
-            reply = self._client.request(method, path, json=body)
+            response = self._client.request(method, path, json=body)
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 hint = "name the PEM file of its certificate authority in SCHEMA_REGISTRY_CA"
                 raise GraphfeedError(f"the schema registry's certificate is not trusted; {hint}") from None
             raise Outage(f"the schema registry at {_URL} does not answer ({type(error).__name__})") from None
-        if reply.status_code >= 500 or reply.status_code in (408, 429):
-            temporary = reply.status_code in (408, 429, 502, 503, 504)
-            raise (Outage if temporary else ServerError)(f"the schema registry answered {reply.status_code}")
-        if reply.status_code in (401, 403):
+        if response.status_code >= 500 or response.status_code in (408, 429):
+            temporary = response.status_code in (408, 429, 502, 503, 504)
+            raise (Outage if temporary else ServerError)(f"the schema registry answered {response.status_code}")
+        if response.status_code in (401, 403):
             hint = "check SCHEMA_REGISTRY_USERNAME, SCHEMA_REGISTRY_PASSWORD and that user's rights"
-            raise GraphfeedError(f"the schema registry refused the login ({reply.status_code}); {hint}")
-        return reply
+            raise GraphfeedError(f"the schema registry refused the login ({response.status_code}); {hint}")
+        return response
 
 
-def _body(reply: httpx.Response) -> dict[str, Any]:
+def _body(response: httpx.Response) -> dict[str, Any]:
     try:
-        return dict(reply.json())
+        return dict(response.json())
     except ValueError, TypeError:
         return {}
 
 
-def _required_body(reply: httpx.Response, name: str) -> dict[str, Any]:
-    body = _body(reply)
-    if not reply.is_success or name not in body:
+def _required_body(response: httpx.Response, name: str) -> dict[str, Any]:
+    body = _body(response)
+    if not response.is_success or name not in body:
         hint = f"check that {_URL} leads to a Confluent-compatible API"
-        raise GraphfeedError(f"the schema registry answered {reply.status_code} with no {name}; {hint}")
+        raise GraphfeedError(f"the schema registry answered {response.status_code} with no {name}; {hint}")
     return body

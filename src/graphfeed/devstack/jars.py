@@ -71,8 +71,8 @@ def _fetch(client: httpx.Client, jar: Jar, advance: Callable[[int], None]) -> No
     for attempt in range(1, _TRIES + 1):
         content = bytearray()
         try:
-            with client.stream("GET", jar.path) as reply:
-                for chunk in reply.raise_for_status().iter_bytes():
+            with client.stream("GET", jar.path) as response:
+                for chunk in response.raise_for_status().iter_bytes():
                     content += chunk
                     advance(len(chunk))
             break

@@ -47,7 +47,7 @@ def run_job(folder: Path, variables: dict[str, str], job: Job, pipe: Connection,
     except BaseException as error:
         failure = Crash.of(error)
     parent.send("end", parent.tally, failure)
-    # A normal exit would wait for a source's thread, which may still be waiting for a reply that nobody needs.
+    # A normal exit would wait for a source's thread, which may still be waiting for a response that nobody needs.
     os._exit(0)
 
 

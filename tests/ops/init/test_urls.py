@@ -93,7 +93,7 @@ def test_the_paging_that_is_found_reaches_every_record(bench, drafted, answer, q
 
 def test_paging_that_cannot_be_found_is_not_called_absent(bench, cli):
     printed = cli("init", bench.serve(lambda _: {"items": ROWS, "has_more": True}).url + "/things")
-    assert "the reply shows that there is more" in printed
+    assert "the response shows that there is more" in printed
 
 
 def test_a_sample_is_read_in_the_charset_of_its_reply(bench, cli):

@@ -76,7 +76,7 @@ _Record = tuple[_Header, list[str], int, str]
 
 
 class _Table(NamedTuple):
-    """A CSV reply as a `Document`. It has nothing but records."""
+    """A CSV response as a `Document`. It has nothing but records."""
 
     rows: list[_Record]
 

@@ -1,4 +1,4 @@
-"""JSON. A reply is parsed whole, and a file is read one record at a time.
+"""JSON. A response is parsed whole, and a file is read one record at a time.
 
 ijson 3.6 cannot replace the scanner here. Its errors quote the document and have no line number, one NaN fails the
 whole file, a lone surrogate silently becomes "?", and it has no limit on the size of one value.

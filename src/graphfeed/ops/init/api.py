@@ -36,7 +36,7 @@ _DATASETTE = re.compile(r'<?([^\s<>;]+)>?; rel="alternate"; type="application/js
 
 
 class ApiProbe:
-    """Every request is a GET to the user's URL, or to a next page that a reply names. Findings go into `address`."""
+    """Every request is a GET to the user's URL, or to a next page that a response names. Findings go into `address`."""
 
     def __init__(self, address: Address, variables: Mapping[str, str]) -> None:
         self._address, self._variables = address, {**variables, **address.secrets}
@@ -49,23 +49,23 @@ class ApiProbe:
         http = Definition(_WHERE, address.http, fill=True).validate(Http, self._variables)
         template = RequestTemplate(http, "", [], ())
         with closing(Client(http, Path(), self._stop)) as client:
-            reply = client.fetch(template.render({}), template.place, (401, 403), dump=True, retry=False)
-            if reply.status in (401, 403):
+            response = client.fetch(template.render({}), template.place, (401, 403), dump=True, retry=False)
+            if response.status in (401, 403):
                 hint = "check the token" if address.auth else "put a token in a variable, and name it with --token"
-                raise SourceError(f"{template.place}: the server answered {reply.status}; {hint}")
-            if reply.file is None:
-                raise SourceError(f"{template.place}: the reply is empty; give an address that lists records")
-            with reply.file, unpacking(reply.file, template.place, self._stop) as file:
+                raise SourceError(f"{template.place}: the server answered {response.status}; {hint}")
+            if response.file is None:
+                raise SourceError(f"{template.place}: the response is empty; give an address that lists records")
+            with response.file, unpacking(response.file, template.place, self._stop) as file:
                 head = read_head(file)
         # Datasette links each web page to its JSON form, and gives rows as objects only when asked to.
-        json_link = _DATASETTE.search(reply.headers.get("link", ""))
+        json_link = _DATASETTE.search(response.headers.get("link", ""))
         is_datasette = json_link or (b'"query_ms"' in head and b'"columns"' in head)
         if is_datasette and address.params.get("_shape") != "objects":
             if json_link and origin(resolve(http.url, json_link[1])) == origin(http.url):
                 address.http["url"] = address.http["url"].removesuffix(".json").rstrip("/") + ".json"
             address.params["_shape"] = "objects"
             return self.sample(options)
-        sample = _read_in_charset(head, template.place, reply.headers.get("content-type", ""), options)
+        sample = _read_in_charset(head, template.place, response.headers.get("content-type", ""), options)
         if is_datasette:
             self.key = sample.top.get("primary_keys") or (["rowid"] if "rowid" in sample.records[0] else [])
         return sample
@@ -77,7 +77,7 @@ class ApiProbe:
                 first = endpoint.first_page({}, {}, retry=False)
         except SourceError:
             # Only a dump can be compressed, or larger than a page.
-            return "the reply could not be read as a page, so it is taken for a dump that holds everything"
+            return "the response could not be read as a page, so it is taken for a dump that holds everything"
         last_id = endpoint.inspector.last_id(first.records)
         has_more = more_than_one_page(first.info)
         if has_more or first.info.signals.cursors or not self._is_file_or_feed(sample):
@@ -85,7 +85,7 @@ class ApiProbe:
                 if self._try_paging(producer, paginate):
                     return "tried: it led to a second page"
         if has_more:
-            problem = "the reply shows that there is more, but no likely `paginate` reached it"
+            problem = "the response shows that there is more, but no likely `paginate` reached it"
             return f"{problem}; reads fail until one is set"
         items = first.info.signals.names.values()
         null_links = [item.path for item in items if _NEXT_URL.fullmatch(item.name) and item.value is None]

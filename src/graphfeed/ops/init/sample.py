@@ -1,4 +1,4 @@
-"""Reads the start of a file or reply, guesses its format, and finds its records as dicts and lists."""
+"""Reads the start of a file or response, guesses its format, and finds its records as dicts and lists."""
 
 import codecs
 import contextlib

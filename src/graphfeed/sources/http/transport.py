@@ -106,8 +106,8 @@ class _Download(io.RawIOBase):
     ) -> None:
         self._client, self._idle, self._stop, self._dump = client, idle, stop, dump
         self._timeout = self._time_left = http.timeout
-        self.max_size = http.max_size or (limits.DUMP_BYTES if dump else limits.REPLY_BYTES)
-        self._queue: queue.Queue[Any] = queue.Queue(limits.REPLY_CHUNKS_AHEAD)
+        self.max_size = http.max_size or (limits.DUMP_BYTES if dump else limits.RESPONSE_BYTES)
+        self._queue: queue.Queue[Any] = queue.Queue(limits.RESPONSE_CHUNKS_AHEAD)
         self._buffer = bytearray()
         self._received, self._ended = 0, False
 

@@ -75,13 +75,13 @@ class _Results(msgspec.Struct):
     emitted: dict[str, list[Emitted]] = msgspec.field(default={}, name="R")
 
 
-class _Reply(msgspec.Struct, rename="pascal"):
+class _Result(msgspec.Struct, rename="pascal"):
     success: bool
     payload: Any = None
 
 
 class Client:
-    """Raises Outage when a call may be retried. No error quotes a reply, because it may contain a record's values."""
+    """Raises Outage when a call may be retried. No error quotes a response, which may contain a record's values."""
 
     def __init__(self, variables: Mapping[str, str], connector: str, http: httpx.Client | None = None) -> None:
         self._base = _base_url(required("CURIOSITY_ENDPOINT", variables))
@@ -147,12 +147,12 @@ class Client:
         try:
             return msgspec.convert(payload, _Results).emitted.get("nodes", [])
         except msgspec.ValidationError:
-            raise _unexpected_reply("query") from None
+            raise _unexpected_response("query") from None
 
     def _call(
         self, name: str, query: Mapping[str, str] | None = None, body: bytes = b"null", refusal: Error = GraphfeedError
     ) -> Any:
-        """Return the reply's payload. Raises `refusal` if the workspace refuses the content of the request."""
+        """Return the response's payload. Raises `refusal` if the workspace refuses the content of the request."""
         url = f"{self._base}/api/lib/v2/{name}"
         if time.monotonic() < self._paused_until:
             raise Outage("Curiosity has asked for a pause")
@@ -166,11 +166,11 @@ class Client:
             raise Outage(f"cannot reach Curiosity at CURIOSITY_ENDPOINT ({type(error).__name__})") from None
         if response.status_code == 200:
             try:
-                reply = msgspec.json.decode(response.content, type=_Reply)
+                result = msgspec.json.decode(response.content, type=_Result)
             except msgspec.DecodeError:
-                raise _unexpected_reply(name) from None
-            if reply.success:
-                return reply.payload
+                raise _unexpected_response(name) from None
+            if result.success:
+                return result.payload
         raise self._error(name, response, refusal)
 
     def _error(self, name: str, response: httpx.Response, refusal: Error) -> GraphfeedError:
@@ -189,7 +189,7 @@ class Client:
         if status in (200, 400, 409, 414, 422):
             fix = "see the workspace's log, and check that it has the types that `graphfeed schema` prints"
             return refusal(f"Curiosity refused `{name}` (status {status}); {fix}")
-        return _unexpected_reply(name, status)
+        return _unexpected_response(name, status)
 
 
 def _base_url(endpoint: str) -> str:
@@ -210,6 +210,6 @@ def _uid(payload: Any) -> str:
     return payload.strip('"')
 
 
-def _unexpected_reply(name: str, status: int = 200) -> GraphfeedError:
+def _unexpected_response(name: str, status: int = 200) -> GraphfeedError:
     fix = "set CURIOSITY_ENDPOINT to the workspace's own address, which must not redirect"
-    return GraphfeedError(f"the reply to `{name}` (status {status}) is not Curiosity's; {fix}")
+    return GraphfeedError(f"the response to `{name}` (status {status}) is not Curiosity's; {fix}")
