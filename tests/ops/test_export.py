@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphfeed import GraphfeedError
-from graphfeed.ops.export.output import opened
+from graphfeed.ops.export import opened
 from graphfeed.util.spreadsheets import guard, unguard
 
 NOTES = "file: {}\nkey: id\nfields: {{id: int, text: string, at: timestamp, done: bool}}\n"

@@ -12,13 +12,19 @@ from typing import Any, Self
 
 from graphfeed.config.code import resolve
 from graphfeed.config.project import Project
+from graphfeed.consumer.decoder import MessageDecoder
 from graphfeed.errors import GraphfeedError, ProjectError, StateError, Stopped
 from graphfeed.graph.backends import registry
+from graphfeed.graph.backends.memory import MemoryGraph
+from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.mapping.load_filter import check_load_filter
-from graphfeed.graph.model.changes import LoadFilter
+from graphfeed.graph.model.changes import DELETED, Changes, LoadFilter
 from graphfeed.graph.model.inspection import Inspector
+from graphfeed.kafka import topics
+from graphfeed.kafka.cluster import Cluster
+from graphfeed.kafka.envelope import unpack
+from graphfeed.kafka.scan import scan
 from graphfeed.ops import check
-from graphfeed.ops.dry_run import dry_run
 from graphfeed.runtime.jobs import Job
 from graphfeed.runtime.monitor import monitored
 from graphfeed.sources.python import takes
@@ -31,6 +37,7 @@ log = logging.getLogger(__name__)
 Types = str | Iterable[str] | None
 
 _STAGES = ("extract", "transform", "load")
+_LOGGED_REJECTS = 5
 
 
 class Connector:
@@ -119,7 +126,7 @@ class Connector:
         target = self.project.group(self.consumer) + ("" if map_records else ", mapped as it loads")
         with self._stage("transform", target) as tally:
             if map_records:
-                run = partial(dry_run, self.project, self.consumer, self._closed)
+                run = partial(_dry_run, self.project, self.consumer, self._closed)
                 tally.add(retry_through_outages(run, self._closed))
             else:
                 check.check(self.project, consumers=[self.consumer])
@@ -191,6 +198,29 @@ class Connector:
         if unknown := set(options).difference(*given.values()):
             raise ProjectError(f'no source of {self.consumer} takes the option "{min(unknown)}"; check its spelling')
         return project.varied({}, given)
+
+
+def _dry_run(project: Project, consumer: str, stop: threading.Event) -> Tally:
+    """Map what is not loaded yet. Each batch gets an empty graph, so that memory does not grow with the topic."""
+    cluster, model, tally = Cluster(project), ProjectMappings(project, consumer), Tally()
+    decoder = MessageDecoder(cluster, model)
+    for topic in topics.ensure(cluster, model.mappers).values():
+        starts = cluster.committed(project.group(consumer), topic.partitions)
+        for messages in scan(cluster, starts, cluster.ends(topic.partitions)):
+            if stop.is_set():
+                raise Stopped
+            batch = decoder.decode([messages])
+            for message, change, reason in batch.rejects[: max(0, _LOGGED_REJECTS - tally.counts["rejected"])]:
+                log.warning("will reject %s: %s", unpack(message.headers()).place if change else topic.name, reason)
+            tally.counts.update(read=len(messages), rejected=len(batch.rejects))
+            contents = [change.content for change in batch.changes if change.content is not None]
+            tally.counts.update("deleted" if content is DELETED else "mapped" for content in contents)
+
+            graph = MemoryGraph(model.schemas)
+            graph.apply(Changes(batch.changes, model.peers))
+            tally.by_type.update((node.node_type.label, "mapped") for node in graph.nodes() if node.is_owned())
+            tally.by_type.update((edge.element.type, "mapped") for edge, _ in graph.edges())
+    return tally
 
 
 def _as_set(types: Types) -> frozenset[str] | None:

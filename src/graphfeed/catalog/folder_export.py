@@ -9,7 +9,7 @@ from graphfeed.catalog.layout import GLOSSARY, SHEETS, VALUE, Level, Sheet
 from graphfeed.graph.model.inspection import Inspector
 from graphfeed.graph.model.names import key_in
 from graphfeed.graph.model.schema import Column, NodeType
-from graphfeed.ops.export.output import opened, write_csv
+from graphfeed.ops.export import opened, write_csv
 
 
 def keyed_by_id(label: str) -> NodeType:

@@ -13,7 +13,7 @@ from graphfeed.catalog.osi_models import as_text
 from graphfeed.config.base import unknown
 from graphfeed.errors import ProjectError
 from graphfeed.graph.model.inspection import Inspector, Neighbour
-from graphfeed.ops.export.output import opened
+from graphfeed.ops.export import opened
 
 Part = dict[str, Any]
 

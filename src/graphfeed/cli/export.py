@@ -8,7 +8,7 @@ from graphfeed.errors import ProjectError
 lazy from graphfeed.catalog.folder_export import export_folder
 lazy from graphfeed.catalog.osi_export import export_model
 lazy from graphfeed.graph.backends import registry
-lazy from graphfeed.ops.export.labels import export_label
+lazy from graphfeed.ops.export import export_label
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.formats.base import Format
 from graphfeed.ops.init.address import Address
-from graphfeed.ops.init.sample import SAMPLE_BYTES, Sample, SampleOptions, read_head, read_sample
+from graphfeed.ops.init.sample import FEEDS, SAMPLE_BYTES, Sample, SampleOptions, read_head, read_sample
 from graphfeed.records.batches import Row
 from graphfeed.sources.compression import unpacking
 from graphfeed.sources.http.client import Client
@@ -96,7 +96,7 @@ class ApiProbe:
 
     def _is_file_or_feed(self, sample: Sample) -> bool:
         has_suffix = "." in urlsplit(self._address.http["url"]).path.rpartition("/")[2]
-        return sample.path in ("rss/channel/item", "feed/entry") or (has_suffix and not self._address.params)
+        return sample.path in FEEDS.values() or (has_suffix and not self._address.params)
 
     def _try_paging(self, producer: dict[str, Any], paginate: Setting) -> bool:
         """Set `paginate` if it leads to other records. If the second page is refused, try the likely fix too."""

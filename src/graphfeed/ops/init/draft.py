@@ -3,6 +3,7 @@
 The steps are: read a sample, profile it, choose the key, build the definitions, probe an API, and render the YAML.
 """
 
+import io
 import os
 import re
 import threading
@@ -11,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
+
+from ruamel.yaml import YAML
 
 from graphfeed.config.project import Project
 from graphfeed.errors import ProjectError
@@ -22,12 +25,13 @@ from graphfeed.ops.init.definitions import Definitions
 from graphfeed.ops.init.keys import collisions, content_hashes, record_key, version_of
 from graphfeed.ops.init.names import camel, singular, snake, unused
 from graphfeed.ops.init.profile import Profile
-from graphfeed.ops.init.render import inline, render
 from graphfeed.ops.init.sample import Sample, SampleOptions, read_head, read_sample
 from graphfeed.sources.compression import unpacked
 from graphfeed.sources.http.request import origin, redact_url
 
 _PATHS_SHOWN = 50
+_YAML_BLOCKS = {"http", "fields", "map", "edges"}
+_YAML_WIDTH = 118
 _HTTP_OPTIONS = ("url", "auth", "params", "paginate", "cursor")
 _MAPPING_NOTES = {
     "node": "Each record is one node, which every reader of the graph can see. `access` restricts it.",
@@ -90,8 +94,8 @@ def draft(source: str, project: Project, options: InitOptions) -> Draft:
         notes |= _probe(api, sample, producer, version, options.dtd)
         producer["http"] = {option: address.http.get(option) for option in _HTTP_OPTIONS}
     files = {
-        f"producers/{name}.yaml": render(producer, {option: f"{option}: {text}" for option, text in notes.items()}),
-        f"consumers/{name}.yaml": render({"graph": "neo4j", "map": {name: definitions.mapping()}}, _MAPPING_NOTES),
+        f"producers/{name}.yaml": _render(producer, {option: f"{option}: {text}" for option, text in notes.items()}),
+        f"consumers/{name}.yaml": _render({"graph": "neo4j", "map": {name: definitions.mapping()}}, _MAPPING_NOTES),
     }
     return Draft(files, _guesses(definitions, producer, notes), address.descriptions if address else {})
 
@@ -131,7 +135,7 @@ def _guesses(definitions: Definitions, producer: dict[str, Any], notes: dict[str
     written = producer | (producer["http"] or {}) | {"fields": len(definitions.fields)}
     guesses = []
     for option in ("format", "encoding", "decimal_mark", "records", "key", "version", "paginate", "cursor", "fields"):
-        parts = [inline(written[option]) if written.get(option) else "", notes.get(option, "")]
+        parts = [_inline(written[option]) if written.get(option) else "", notes.get(option, "")]
         if any(parts):
             guesses.append((option, "; ".join(filter(None, parts))))
     edges = [f"({definitions.label})-[:{edge['type']}]->({edge['to']})" for edge in definitions.edges]
@@ -167,3 +171,42 @@ def _relative(file: Path, folder: Path) -> str:
 def _labels(project: Project) -> set[str]:
     elements = [each for name in project.usable_consumers() for each in ProjectMappings(project, name).layout.elements]
     return {node_type.label for node_type in node_types_of(elements)}
+
+
+def _render(definition: dict[str, Any], comments: dict[str, str], indent: str = "", in_fields: bool = False) -> str:
+    """YAML with one line for each field and edge. A comment goes above its key, even if that is empty and left out."""
+    lines = []
+    for key, value in definition.items():
+        if key in comments:
+            lines += [f"{indent}# {line}\n" for line in comments[key].splitlines()]
+        if value in (None, [], {}):
+            continue
+        start, inner = f"{indent}{_inline(key)}:", indent + "  "
+        is_section = not in_fields and isinstance(value, dict) and (key in _YAML_BLOCKS or "node" in value)
+        if isinstance(value, list) and key in _YAML_BLOCKS:
+            lines += [f"{start}\n", *(f"{inner}- {_inline(item)}\n" for item in value)]
+        elif key == "fields" and isinstance(value, dict) and not in_fields:
+            fields = {name: _short_form(field) for name, field in value.items()}
+            lines += [f"{start}\n", _render(fields, {}, inner, in_fields=True)]
+        elif isinstance(value, dict) and (is_section or len(start + _inline(value)) > _YAML_WIDTH):
+            lines += [f"{start}\n", _render(value, comments, inner)]
+        else:
+            lines.append(f"{start} {_inline(value)}\n")
+    return "".join(lines)
+
+
+def _short_form(field: Any) -> Any:
+    """Shorten a field that has only a type to that type's name."""
+    if isinstance(field, str):
+        return field
+    if "fields" in field:
+        return field | {"fields": {name: _short_form(inner) for name, inner in field["fields"].items()}}
+    return field.get("type", "string") if field.keys() <= {"type"} else field
+
+
+def _inline(value: Any) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width = True, 10**9
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump({"_": value}, text)
+    return text.getvalue().removeprefix("{_: ").removesuffix("}\n")

@@ -1,21 +1,28 @@
 """Loads the first records of a project's sources into a graph in memory, to show their nodes and edges."""
 
 import copy
+import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import islice
 from typing import Any
 
-from graphfeed.config.contract import Field
+from graphfeed.config.contract import Contract, Field
 from graphfeed.config.project import Project
-from graphfeed.errors import BadRecord
+from graphfeed.errors import BadRecord, SourceError
 from graphfeed.graph.backends import memory
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.changes import DELETED, Change, Changes, Content, Mapper
 from graphfeed.graph.model.schema import PUBLIC, Key, NodeType
 from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.graph.model.values import to_native
-from graphfeed.ops.preview.sample import SampledRecord, sample_records
+from graphfeed.records.batches import Batch
+from graphfeed.records.keys import Version, key_reader
+from graphfeed.records.rows import RowReader
+from graphfeed.sources.registry import open_source
 
 NodeId = tuple[NodeType, Key]
 Properties = dict[str, Any]
@@ -38,10 +45,23 @@ class PreviewGraph:
         return Counter((source[0].label, type, target[0].label) for source, type, target, _ in self.edges)
 
 
+@dataclass
+class SampledRecord:
+    """A record, typed as its producer would send it."""
+
+    place: str
+    key: Any
+    """None if the key cannot be read."""
+    version: Version
+    values: dict[str, Any]
+    deleted: bool
+    fault: str | None
+
+
 def preview_graph(project: Project, consumers: list[str], limit: int) -> PreviewGraph:
     """Reads up to `limit` records from each source."""
     result = PreviewGraph(project.name)
-    samples = {name: sample_records(project, name, limit) for name in project.producers_of(consumers)}
+    samples = {name: _sample_records(project, name, limit) for name in project.producers_of(consumers)}
     graph, changes = memory.MemoryGraph(SchemaTable()), Changes([])
     for consumer in consumers:
         model = ProjectMappings(project, consumer, graph.schemas)
@@ -62,6 +82,35 @@ def preview_graph(project: Project, consumers: list[str], limit: int) -> Preview
         result.records[producer] = [_record(fields, each.values) for each in records if not each.fault]
         result.rejects += [(each.place, each.fault) for each in records if each.fault]
     return result
+
+
+def _sample_records(project: Project, name: str, limit: int) -> list[SampledRecord]:
+    producer = project.producer(name)
+    with closing(open_source(project, name, producer, threading.Event())) as source:
+        read = source.read(None)
+        records = list(islice((record for batch in read.batches for record in _typed(batch, producer)), limit))
+    if read.failed:
+        raise SourceError("\n".join(read.failed.values()))
+    return records
+
+
+def _typed(batch: Batch, contract: Contract) -> Iterator[SampledRecord]:
+    if not batch.rows:
+        return
+    reader = RowReader(contract)
+    read_key = key_reader([contract.fields[name].type for name in contract.key])
+    keys, unreadable, unusable = reader.keys(batch.rows)
+    keyless = unreadable | unusable
+    columns, versions, deleted, reasons = reader.typed(batch)
+    for index, cells in enumerate(zip(*columns, strict=True)):
+        yield SampledRecord(
+            f"{batch.origin}{batch.marks[index]}",
+            None if index in keyless else read_key(keys[index]),
+            versions[index],
+            dict(zip(contract.fields, cells, strict=True)),
+            index in deleted,
+            batch.broken.get(index) or keyless.get(index) or reasons.get(index),
+        )
 
 
 def _changes(mapper: Mapper, records: list[SampledRecord]) -> list[Change]:

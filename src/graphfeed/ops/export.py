@@ -1,4 +1,4 @@
-"""Writes rows as CSV or JSON Lines, one at a time."""
+"""Exports the nodes of one label as CSV or JSON Lines, one row at a time."""
 
 import csv
 import json
@@ -9,8 +9,41 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from graphfeed.errors import GraphfeedError
+from graphfeed.config.base import unknown
+from graphfeed.config.project import Project
+from graphfeed.errors import GraphfeedError, ProjectError
+from graphfeed.graph.backends import registry
+from graphfeed.graph.mapping.compiler import ProjectMappings
+from graphfeed.graph.model.inspection import Inspector
+from graphfeed.graph.model.schema import PropertySchema
 from graphfeed.util.spreadsheets import guard
+
+
+def export_label(project: Project, graph: Inspector, label: str, format: str, output: Path | None) -> int:
+    """Write each node's key and properties, without graphfeed's own. Returns the number of nodes."""
+    mapped = _mapped_properties(project)
+    labels = sorted(name for name in {*mapped, *graph.labels()} if not name.startswith("_"))
+    if label not in labels:
+        raise ProjectError(unknown("label", label, [*labels, "catalog", "osi"]))
+    names = dict.fromkeys(mapped.get(label, []) + graph.property_names(label))
+    header = [name for name in names if not name.startswith("_")]
+    write = write_csv if format == "csv" else _write_jsonl
+    with opened(output) as file:
+        return write(file, header, graph.rows(label, header))
+
+
+def _mapped_properties(project: Project) -> dict[str, list[str]]:
+    """By label: its key, and then the properties that YAML mappings set."""
+    mapped: dict[str, list[str]] = {}
+    for consumer in project.usable_consumers():
+        if not registry.can_inspect(project, consumer):
+            continue
+        for element in ProjectMappings(project, consumer).layout.elements:
+            for node_type in element.node_types:
+                mapped.setdefault(node_type.label, node_type.key_names)
+            if isinstance(element, PropertySchema):
+                mapped[element.node_type.label] += element.names
+    return mapped
 
 
 @contextmanager
@@ -49,7 +82,7 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]
     return count
 
 
-def write_jsonl(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
+def _write_jsonl(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> int:
     """Returns the number of rows. Nulls are left out."""
     count = 0
     for row in rows:

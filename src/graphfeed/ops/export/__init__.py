@@ -1,1 +1,0 @@
-"""Writes the graph's nodes to files."""
