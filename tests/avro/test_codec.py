@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphfeed.avro import columnar_decoder
-from graphfeed.avro.codec import Decoder, Encoder, single_object_prefix
+from graphfeed.avro.codec import Decoder, single_object_prefix
+from graphfeed.avro.columnar_encoder import Encoder
 from graphfeed.avro.schema import schema_of, without_annotations
 from graphfeed.config.contract import Contract
 from graphfeed.errors import BadRecord

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from graphfeed import limits
-from graphfeed.avro.codec import Decoder, Encoder, single_object_prefix
+from graphfeed.avro.codec import Decoder, single_object_prefix
+from graphfeed.avro.columnar_encoder import Encoder
 from graphfeed.avro.schema import schema_of
 from graphfeed.config.project import Project
 from graphfeed.errors import BadRecord, Fenced, Flood

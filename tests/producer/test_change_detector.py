@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from graphfeed.avro.codec import Encoder
+from graphfeed.avro.columnar_encoder import Encoder
 from graphfeed.avro.schema import schema_of
 from graphfeed.config.contract import Contract
 from graphfeed.errors import TooManyDeletes

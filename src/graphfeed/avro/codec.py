@@ -1,18 +1,18 @@
-"""Encodes records as message values and decodes them, a batch at a time.
+"""The format of message values, and their decoding a batch at a time. columnar_encoder.py writes them.
 
 A value is a prefix that identifies its writer schema, then the Avro body. The prefix is Avro's single-object
 header, or Confluent's when the schema is in a registry.
 """
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import fastavro
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from graphfeed.avro import columnar_decoder, columnar_encoder
+from graphfeed.avro import columnar_decoder
 from graphfeed.avro.evolution import check_evolution
 from graphfeed.avro.schema import Schema, without_annotations
 from graphfeed.config.base import ConfigError
@@ -45,15 +45,6 @@ def read_avro(data: bytes, writer_schema: Any, reader_schema: Any = None) -> Any
     if body.read(1):
         raise BadRecord("the message is longer than its Avro schema says")
     return value
-
-
-class Encoder:
-    def __init__(self, schema: Schema, prefix: bytes) -> None:
-        self._schema, self._prefix = without_annotations(schema), prefix
-
-    def encode(self, columns: Sequence[Sequence[Any]]) -> list[bytes]:
-        """Return a message value for each row of the typed columns, which must already fit the schema."""
-        return columnar_encoder.encode(self._schema, columns, self._prefix)
 
 
 class Decoder:

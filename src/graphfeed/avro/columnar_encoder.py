@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from graphfeed.avro.schema import Schema, without_annotations
 from graphfeed.records.nested import Lists, Records
 
 Pieces = list[Iterable[str]]
@@ -26,9 +27,14 @@ _NULL, _NOT_NULL = "\0", "\2"  # The index of the branch in a union with null.
 _END_OF_ARRAY = "\0"
 
 
-def encode(schema: dict[str, Any], columns: Sequence[Sequence[Any]], prefix: bytes) -> list[bytes]:
-    pieces = [repeat(prefix.decode(_LATIN_1), len(columns[0])), *_record(schema, columns)]
-    return [value.encode(_LATIN_1) for value in _join(pieces)]
+class Encoder:
+    def __init__(self, schema: Schema, prefix: bytes) -> None:
+        self._schema, self._prefix = without_annotations(schema), prefix.decode(_LATIN_1)
+
+    def encode(self, columns: Sequence[Sequence[Any]]) -> list[bytes]:
+        """Return a message value for each row of the typed columns, which must already fit the schema."""
+        pieces = [repeat(self._prefix, len(columns[0])), *_record(self._schema, columns)]
+        return [value.encode(_LATIN_1) for value in _join(pieces)]
 
 
 def _join(pieces: Pieces) -> Iterator[str]:

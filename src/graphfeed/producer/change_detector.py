@@ -8,7 +8,7 @@ from contextlib import closing
 from enum import Enum, auto
 from typing import NamedTuple
 
-from graphfeed.avro.codec import Encoder
+from graphfeed.avro.columnar_encoder import Encoder
 from graphfeed.kafka.envelope import FORMAT, REJECT_SUFFIX, Envelope, Event
 from graphfeed.producer.dead_letters import DeadLetters
 from graphfeed.producer.state_store import ABSENT, KeyState, StateStore

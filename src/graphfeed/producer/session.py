@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from graphfeed import limits
-from graphfeed.avro.codec import Encoder
+from graphfeed.avro.columnar_encoder import Encoder
 from graphfeed.config.producer import Producer
 from graphfeed.errors import Outage, SourceError
 from graphfeed.kafka import topics
