@@ -23,12 +23,17 @@ def stream(format, data, fields=None, **keys):
     return build(format, fields, **keys).stream(io.BytesIO(data.encode() if isinstance(data, str) else data), "in")
 
 
+def typed_columns(definition, rows):
+    columns, faults = Typer(definition).convert(zip(*rows, strict=True))
+    return list(map(list, columns)), faults
+
+
 def read(format, data, fields=None, **keys):
     """Each record as a dict of typed values, or the reason for its rejection."""
     definition = producer(format, fields, **{key: value for key, value in keys.items() if key != "folder"})
     records = []
     for batch in stream(format, data, fields, **keys):
-        columns, faults = Typer(definition).columns(batch.rows)
+        columns, faults = typed_columns(definition, batch.rows)
         faults |= batch.broken
         for index, values in enumerate(zip(*columns, strict=True)):
             records.append(faults.get(index) or dict(zip(definition.fields, values, strict=True)))

@@ -3,8 +3,7 @@ from datetime import UTC, date, datetime
 import pytest
 from pydantic import ValidationError
 
-from graphfeed.records.types import Typer
-from tests.formats.reading import producer
+from tests.formats.reading import producer, typed_columns
 
 EIGHT = int(datetime(2024, 6, 3, 8, tzinfo=UTC).timestamp()) * 1_000_000
 DAY = (date(2024, 6, 3) - date(1970, 1, 1)).days
@@ -12,10 +11,10 @@ DAY = (date(2024, 6, 3) - date(1970, 1, 1)).days
 
 def typed(field, value, **keys):
     """The value or the reason, which must be the same alone and beside a cell that rules out bulk conversion."""
-    typer = Typer(producer("json", {"v": field}, **keys))
+    definition = producer("json", {"v": field}, **keys)
     results = []
     for rows in ([["1", value]], [["1", value], ["2", {1j}]]):
-        (ids, column), errors = typer.columns(rows)
+        (ids, column), errors = typed_columns(definition, rows)
         assert ids[0] == "1"
         results.append(errors.get(0, column[0]))
     assert results[0] == results[1]
@@ -109,8 +108,8 @@ def test_timezone_applies_only_to_times_without_one():
 
 
 def test_errors_point_at_their_rows():
-    typer = Typer(producer("json", {"o": {"many": True, "fields": {"n": "int"}}}))
-    columns, errors = typer.columns([["a", []], [" ", [["1"], None]], ["c", [["2"], ["x"]]], [0, [[None]]]])
+    definition = producer("json", {"o": {"many": True, "fields": {"n": "int"}}})
+    columns, errors = typed_columns(definition, [["a", []], [" ", [["1"], None]], ["c", [["2"], ["x"]]], [0, [[None]]]])
     assert columns == [["a", None, "c", "0"], [[], [{"n": 1}], [], [{"n": None}]]]
     assert {index: reason.split(":")[0] for index, reason in errors.items()} == {1: 'field "id"', 2: 'field "o.n"'}
 

@@ -82,7 +82,7 @@ class RowReader:
         return TypedRows(columns, versions, deleted, reasons)
 
     def accepts(self, row: Row) -> bool:
-        _, reasons = self._typer.columns([row])
+        _, reasons = self._typer.convert([value] for value in row)
         _, _, unusable = self.keys([row])
         return not reasons and not unusable
 

@@ -15,7 +15,6 @@ from typing import Any
 
 from graphfeed.config.contract import NUMBER_TYPES, Contract, Field, scalar_fields
 from graphfeed.records import times, values
-from graphfeed.records.batches import Row
 from graphfeed.records.nested import Lists, Records
 from graphfeed.util import epoch
 
@@ -149,7 +148,7 @@ def _objects(name: str, fields: dict[str, Field], contract: Contract) -> Convert
         if not (set(map(type, cells)) <= {list, tuple} and set(map(len, cells)) == {width}):
             indexes = [index for index, cell in enumerate(cells) if type(cell) in (list, tuple) and len(cell) == width]
         rows = cells if len(indexes) == len(cells) else [cells[index] for index in indexes]
-        columns, inner_errors = typer.convert(_transpose(rows, width))
+        columns, inner_errors = typer.convert(zip(*rows, strict=True) if rows else [()] * width)
         objects = Records(names, columns)
         if rows is cells and not inner_errors:
             return objects, {}
@@ -211,28 +210,19 @@ def _field(name: str, field: Field, contract: Contract) -> Convert:
     return required
 
 
-def _transpose(rows: Sequence[Row], width: int) -> Iterable[Sequence[Any]]:
-    return zip(*rows, strict=True) if rows else [()] * width
-
-
 class Typer:
     """Converts rows to the types of a producer's fields.
 
     A timestamp becomes microseconds since 1970, a date days since 1970, a decimal and JSON their exact text, `many` a
-    list without nulls, and a nested object a dict.
+    list without nulls, and a nested object a dict. A column of lists or objects can only be iterated.
     """
 
     def __init__(self, contract: Contract, fields: dict[str, Field] | None = None) -> None:
         """Pass `fields` to convert those of a nested object instead."""
         self._converters = [_field(name, field, contract) for name, field in (fields or contract.fields).items()]
 
-    def columns(self, rows: list[Row]) -> tuple[list[list[Any]], dict[int, str]]:
-        """One column for each field, and by index, why rows are rejected. An invalid cell is None or an empty list."""
-        columns, errors = self.convert(_transpose(rows, len(self._converters)))
-        return list(map(list, columns)), errors
-
     def convert(self, untyped: Iterable[Sequence[Any]]) -> tuple[list[Any], dict[int, str]]:
-        """Like `columns`, but takes untyped columns. A resulting column of lists or objects can only be iterated."""
+        """Each field's typed column, and by index, why rows are rejected. An invalid cell is None or an empty list."""
         columns, errors = [], dict[int, str]()
         for convert, cells in zip(self._converters, untyped, strict=True):
             column, failed = convert(cells)

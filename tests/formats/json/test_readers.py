@@ -10,8 +10,7 @@ from graphfeed import limits
 from graphfeed.config.base import ConfigError
 from graphfeed.errors import SourceError
 from graphfeed.formats import text
-from graphfeed.records.types import Typer
-from tests.formats.reading import build, producer, read, stream
+from tests.formats.reading import build, producer, read, stream, typed_columns
 
 
 def test_numbers_stay_exact():
@@ -112,7 +111,7 @@ def test_python_values():
     fields = {"t": "timestamp", "d": "date", "n": "decimal"}
     record = {"id": 1, "t": datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC), "d": date(1970, 1, 3), "n": Decimal("1.50")}
     batch = build("json", fields).batch([record, {"id": 2, "n": object()}], "")
-    columns, _ = Typer(producer("json", fields)).columns(batch.rows)
+    columns, _ = typed_columns(producer("json", fields), batch.rows)
     assert columns == [["1", "2"], [1_000_000, None], [2, None], ["1.50", None]]
     assert list(batch.broken) == [1]
 
