@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from graphfeed.errors import GraphfeedError
-from graphfeed.kafka.cluster import Cluster, Offsets
+from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.scan import latest_values
 from graphfeed.kafka.topics import state_topic
 
@@ -53,8 +53,6 @@ class State(NamedTuple):
     producers: dict[str, ProducerState]
     schemas: dict[tuple[str, bytes], dict[str, Any]]
     """By topic and message prefix."""
-    end: Offsets
-    """How far the topic was read."""
 
 
 def entries(name: str, state: ProducerState) -> dict[str, bytes]:
@@ -67,15 +65,10 @@ def schema_key(topic: str, prefix: bytes) -> str:
     return f"schema/{topic}/{prefix.hex()}"
 
 
-def read_state(cluster: Cluster, stable: bool = False, earlier: State | None = None) -> State:
-    """Blocks until open transactions end. With `stable` it does not, and may miss what was committed after they began.
-
-    Returns `earlier` if nothing has been written since that was read.
-    """
-    state = State({}, {}, cluster.ends([(state_topic(cluster.project.name), 0)], stable))
-    if earlier and earlier.end == state.end:
-        return earlier
-    values = latest_values(cluster, state.end)
+def read_state(cluster: Cluster, stable: bool = False) -> State:
+    """Blocks until open transactions end. With `stable` it does not, and may miss commits made after they began."""
+    values = latest_values(cluster, cluster.ends([(state_topic(cluster.project.name), 0)], stable))
+    state = State({}, {})
     for key, value in values.items():
         match key.split("/"):
             case ["producer", name]:

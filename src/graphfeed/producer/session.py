@@ -60,11 +60,10 @@ class Session:
         self._last_read = Read(iter(()))
 
         # The schemas are checked first, so that a refused definition does not fence the running instance.
-        before_fencing = read_state(cluster, stable=True)
-        self._schemas = TopicSchemas(cluster, name, producer, topic, before_fencing)
+        self._schemas = TopicSchemas(cluster, name, producer, topic, read_state(cluster, stable=True))
         with ExitStack() as resources:
             self.writer = resources.enter_context(closing(TransactionalWriter(cluster, name, topic.partitions)))
-            self._state = read_state(cluster, earlier=before_fencing).producers.get(name, ProducerState())
+            self._state = read_state(cluster).producers.get(name, ProducerState())
             self._resources = resources.pop_all()
         self._take_over_state(instance, internal_ids)
 
