@@ -36,16 +36,16 @@ def state(site):
 
 def test_a_new_topic_is_whole_only_after_a_clean_read(site):
     site.news(LISTING).produce(articles(range(3)))
-    assert state(site).whole
+    assert state(site).has_full_read
     lose(site, "articles")
     (site.folder / "articles.jsonl").unlink()
     with pytest.raises(SourceError):
         site.produce()
-    assert not state(site).whole
+    assert not state(site).has_full_read
     site.produce([])
-    assert not state(site).whole
+    assert not state(site).has_full_read
     site.produce(articles(range(2)))
-    assert state(site).whole
+    assert state(site).has_full_read
 
 
 def test_a_running_producer_fills_its_lost_topic_again(site):
@@ -62,7 +62,7 @@ def test_a_running_producer_stores_its_schema_in_a_new_state_topic(site):
     site.start("produce")
     wait_for(lambda: stored(site).schemas)
     lose(site, "_state")
-    wait_for(lambda: stored(site).schemas and state(site).whole, 45)
+    wait_for(lambda: stored(site).schemas and state(site).has_full_read, 45)
 
 
 @pytest.mark.parametrize("new_machine", [False, True])
