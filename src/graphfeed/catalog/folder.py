@@ -15,7 +15,7 @@ from graphfeed.config.base import Model, Name
 from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.formats.csv.reader import Csv, _Header
-from graphfeed.records.batches import Batch, Position, Read
+from graphfeed.records.batches import Batch, Position, Read, part
 from graphfeed.sources.files import FileSource
 from graphfeed.util.spreadsheets import unguard
 
@@ -110,7 +110,9 @@ class _SheetReader:
             batch.rows = list(zip(*(fields.get(field, nulls) for field in self._producer.fields), strict=True))
             if sheet.node in (None, VALUE):
                 dangling = self._unlisted(sheet.source, sources) | self._unlisted(sheet.target, targets)
-                dropped += _drop_rows(batch, dangling - batch.broken.keys())
+                dangling.difference_update(batch.broken)
+                dropped += [batch.marks[index] for index in sorted(dangling)]
+                batch = _without_rows(batch, dangling)
             yield batch
         if dropped:
             cause = "names a node that the catalogue does not list"
@@ -182,11 +184,7 @@ def _reject_blank_rows(sheet: Sheet, cells: ByColumn, keys: Sequence[Any], batch
             batch.broken.setdefault(index, f'the cell under "{blank[-1]}" is blank; fill it in, or remove the row')
 
 
-def _drop_rows(batch: Batch, indexes: set[int]) -> list[int | str]:
-    """Remove rows from a batch. Returns their line numbers."""
-    lines = [batch.marks[index] for index in sorted(indexes)]
-    kept = [index for index in range(len(batch.rows)) if index not in indexes]
-    batch.unterminated &= len(batch.rows) - 1 not in indexes
-    batch.broken = {new: batch.broken[old] for new, old in enumerate(kept) if old in batch.broken}
-    batch.rows, batch.marks = [batch.rows[index] for index in kept], [batch.marks[index] for index in kept]
-    return lines
+def _without_rows(batch: Batch, indexes: set[int]) -> Batch:
+    kept = part(batch, [index for index in range(len(batch.rows)) if index not in indexes])
+    kept.unterminated = batch.unterminated and len(batch.rows) - 1 not in indexes
+    return kept

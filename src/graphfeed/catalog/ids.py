@@ -23,11 +23,6 @@ def hashed_id(parent: str, *texts: str) -> str:
     return f"{parent}.{hashlib.md5('::'.join(texts).encode(), usedforsecurity=False).hexdigest()}"
 
 
-def last_name(id: str, parent: str | None) -> str:
-    """The part of an id that is not its parent's."""
-    return id.removeprefix(f"{parent}.") if parent else id
-
-
 class IdRegistry:
     """One label's ids in one read. `Order-Items` and `order_items` have one id, and the first keeps it."""
 

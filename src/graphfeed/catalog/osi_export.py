@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from graphfeed.catalog.folder_export import keyed_by_id
-from graphfeed.catalog.ids import last_name, make_id
+from graphfeed.catalog.ids import make_id
 from graphfeed.catalog.osi_models import as_text
 from graphfeed.config.base import unknown
 from graphfeed.errors import ProjectError
@@ -120,7 +120,7 @@ def _dataset(part: Part) -> Part:
     keys = {"primary_key": part.get("primary_key"), "unique_keys": json.loads(part.get("unique_keys") or "[]")}
     fields = []
     for field in _in_order(part["fields"]):
-        field.setdefault("name", last_name(field["id"], part["id"]))
+        field.setdefault("name", field["id"].removeprefix(f"{part['id']}."))
         is_time = field.get("is_time_dimension")
         fields.append(_named(field, {"dimension": None if is_time is None else {"is_time": is_time}}, "label"))
     return _named(part, {"source": source} | keys) | _present({"fields": fields})

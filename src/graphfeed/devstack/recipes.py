@@ -1,9 +1,8 @@
 """How each local server is configured, started and recognised as ready."""
 
-import base64
 import os
+import secrets
 import subprocess
-import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +75,7 @@ def _prepare_kafka(folder: Path, ports: list[int], _password: str) -> list[str]:
     logging += ["-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"]
     java = [*_JAVA, "-Xmx768m", "-XX:+UseSerialGC", *logging, "-cp", classpath("kafka")]
     if not (folder / "data" / "meta.properties").exists():
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster = secrets.token_urlsafe(16)
         _run_tool([*java, "kafka.tools.StorageTool", "format", f"-t={cluster}", "-c=server.properties"], folder)
     return [*java, "kafka.Kafka", "server.properties"]
 

@@ -2,7 +2,6 @@
 
 import re
 import sqlite3
-from collections import defaultdict
 from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
@@ -77,20 +76,18 @@ class CacheFiles:
         folder, topic = folders.producer_caches(), self._topic
         # File names of format 2 do not include the cluster, so only those of the current topic can be recognised.
         obsolete = list(folder.glob(f"{topic.name}.{fingerprint(2, topic.name, topic.id, self._start_offsets)}.*.lock"))
-        others: defaultdict[str, list[tuple[Path, str]]] = defaultdict(list)
         for lock in folder.glob("*.lock"):
             match = _NAME.fullmatch(lock.name)
             if not match or match["cluster"] != self._cluster_tag:
                 continue
             if match["topic"] != topic.name:
-                others[match["topic"]].append((lock, match["id"]))
+                # This login may not be allowed to ask about another project's topic. Its files then stay.
+                with suppress(GraphfeedError):
+                    (current,) = topics.ids(self._cluster, [match["topic"]])
+                    if match["id"] != fingerprint(current):
+                        obsolete.append(lock)
             elif not lock.name.startswith(self._stem):
                 obsolete.append(lock)
-        for name, locks in others.items():
-            # This login may not be allowed to ask about another project's topic. Its files then stay.
-            with suppress(GraphfeedError):
-                (current,) = topics.ids(self._cluster, [name])
-                obsolete += [lock for lock, id in locks if id != fingerprint(current)]
         return obsolete
 
 
@@ -104,8 +101,6 @@ def _remove(lock: Path, suffixes: tuple[str, ...]) -> None:
 
 
 def _sequence_in(state_store: Path) -> int:
-    try:
-        with closing(sqlite3.connect(state_store)) as db:
-            return int(db.execute("SELECT coalesce(max(stamp), 0) FROM synced").fetchone()[0])
-    except sqlite3.Error:
-        return 0
+    with suppress(sqlite3.Error), closing(sqlite3.connect(state_store)) as db:
+        return int(db.execute("SELECT coalesce(max(stamp), 0) FROM synced").fetchone()[0])
+    return 0

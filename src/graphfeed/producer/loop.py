@@ -27,23 +27,14 @@ _TAKEOVER_SECONDS = 2
 
 
 class ProducerLoop:
-    def __init__(
-        self,
-        project: Project,
-        name: str,
-        stop: threading.Event,
-        tally: Tally,
-        *,
-        once: bool = False,
-        options: PollOptions | None = None,
-    ) -> None:
+    def __init__(self, project: Project, name: str, stop: threading.Event, tally: Tally) -> None:
         self._project, self._name, self._stop, self._tally = project, name, stop, tally
-        self._once, self._options = once, options or PollOptions()
         self._producer = project.producer(name)
         self._instance = uuid.uuid4().hex
         self._started = False
 
-    def run(self) -> None:
+    def run(self, once: bool, options: PollOptions) -> None:
+        self._once, self._options = once, options
         with closing(open_source(self._project, self._name, self._producer, self._stop)) as source, suppress(Stopped):
             cluster = Cluster(self._project)
             retry_through_outages(lambda: self._run_session(cluster, source), self._stop)

@@ -9,7 +9,7 @@ from graphfeed.avro.schema import Schema, schema_of
 from graphfeed.config.producer import Producer
 from graphfeed.kafka.cluster import Cluster
 from graphfeed.kafka.schemas import prefix_for
-from graphfeed.kafka.state import State, schema_key
+from graphfeed.kafka.state import State
 from graphfeed.kafka.topics import Topic
 from graphfeed.producer.state_store import StateStore
 from graphfeed.producer.transactional_writer import OutgoingBatch
@@ -49,18 +49,15 @@ class TopicSchemas:
         if self.prefix in known and not self._has_version:
             # Keep the stored schema: it may name a version field, whose values still order the records.
             self._unsent = {}
-        return OutgoingBatch(schemas=self._by_key(lost))
+        return OutgoingBatch(schemas=lost)
 
     def attach(self, outgoing: OutgoingBatch, store: StateStore) -> None:
         """Store the schema with its first record. One that only ever rejected rows must not restrict later edits."""
         if self._unsent and any(value is not None for _, value, _ in outgoing.messages):
             store.record_schemas(self._unsent)
-            outgoing.schemas, self._unsent = self._by_key(self._unsent), {}
+            outgoing.schemas, self._unsent = self._unsent, {}
 
     def _check(self, stored: Iterable[Schema]) -> None:
         with self._definition.locating():
             for earlier in stored:
                 check_evolution(earlier, self.schema, f"the messages of {self._topic.name}")
-
-    def _by_key(self, schemas: dict[bytes, bytes]) -> dict[str, bytes]:
-        return {schema_key(self._topic.name, prefix): schema for prefix, schema in schemas.items()}

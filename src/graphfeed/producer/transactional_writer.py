@@ -13,7 +13,7 @@ from graphfeed import limits
 from graphfeed.dlq.dead_letters import DeadLetter
 from graphfeed.kafka.cluster import TIMEOUT, Cluster, Partition, translating
 from graphfeed.kafka.envelope import HEADER, Envelope, pack
-from graphfeed.kafka.state import ProducerState, entries
+from graphfeed.kafka.state import ProducerState, entries, schema_key
 from graphfeed.kafka.topics import dead_letter_topic, state_topic
 from graphfeed.util import exact_json
 
@@ -34,7 +34,8 @@ class OutgoingBatch:
     messages: list[OutgoingMessage] = field(default_factory=list)
     dead_letters: dict[str, DeadLetter | None] = field(default_factory=dict)
     """By id. None closes a dead letter."""
-    schemas: dict[str, bytes] = field(default_factory=dict)
+    schemas: dict[bytes, bytes] = field(default_factory=dict)
+    """By message prefix."""
     size: int = 0
     rows: int = 0
     """How many rows were read to make it."""
@@ -146,8 +147,8 @@ class TransactionalWriter:
     def _produce(self, outgoing: OutgoingBatch) -> None:
         produce: Any = self._kafka.produce
         topic = self._topic
-        for key, schema in outgoing.schemas.items():
-            produce(state_topic(self._project), schema, key)
+        for prefix, schema in outgoing.schemas.items():
+            produce(state_topic(self._project), schema, schema_key(topic, prefix))
         for key, value, envelope in outgoing.messages:
             # Positional arguments, because `headers=` makes each call take 50% longer.
             produce(topic, value, key, _ANY_PARTITION, None, None, _NOW, [(HEADER, pack(envelope))])

@@ -49,7 +49,7 @@ class Job:
         """Blocks until it is done or `stop` is set. A consumer with `once` runs at least until `producers_done`."""
         if self.kind == "producer":
             options = PollOptions(self.full, self.allow_deletes, self.accept_older)
-            return ProducerLoop(project, self.name, stop, tally, once=self.once, options=options).run()
+            return ProducerLoop(project, self.name, stop, tally).run(self.once, options)
         with closing(BatchWriter(project, self.name, stop, self.load_filter, client)) as writer:
             if self.kind == "replay":
                 return replay(writer, tally, self.since)
