@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphfeed.avro.columnar_encoder import Encoder
 from graphfeed.kafka.envelope import FORMAT, REJECT_SUFFIX, Envelope, Event
@@ -244,8 +244,9 @@ class ChangeDetector:
         if not indexes:
             return outgoing
         self.sequence = self._next_sequence()
+        values, envelopes, reasons = self._encode(rows, indexes, repeated)
         deferred, upserts = [], 0
-        for index, value, envelope, reason in self._encode(rows, indexes, repeated):
+        for index, value, envelope in zip(indexes, values, envelopes, strict=True):
             key = rows.keys[index]
             if state := rows.states.get(key):
                 if envelope.version is None:
@@ -271,8 +272,8 @@ class ChangeDetector:
                 outgoing.size += len(value)
                 if not (state and state.live):
                     self.new_records += 1
-            elif reason is not None:
-                self._dead_letters.open_keyed(outgoing, rows.batch, index, key, reason, self.sequence)
+            elif envelope.event is Event.REJECT:
+                self._dead_letters.open_keyed(outgoing, rows.batch, index, key, reasons[index], self.sequence)
                 key += REJECT_SUFFIX
             else:
                 self.counts["deleted"] += 1
@@ -286,24 +287,21 @@ class ChangeDetector:
 
     def _encode(
         self, rows: _Rows, indexes: list[int], repeated: bool
-    ) -> Iterator[tuple[int, bytes | None, Envelope, str | None]]:
-        """Yield each row's index, its value and envelope as if its key were new, and the reason if it is rejected."""
-        batch = rows.batch
-        if batch.fill or indexes != list(range(len(rows.keys))):
-            batch = part(batch, indexes)
+    ) -> tuple[list[Any], list[Envelope], dict[int, str]]:
+        """Each row's value or None, its envelope as if its key were new, and by row index, why a row is rejected."""
+        batch = part(rows.batch, indexes) if rows.batch.fill or len(indexes) < len(rows.keys) else rows.batch
         columns, versions, deleted, reasons = self._reader.typed(batch)
-        values = self._encoder.encode(columns)
+        values: list[Any] = self._encoder.encode(columns)
+        envelopes, event = [], Event.UPSERT
         for number, index in enumerate(indexes):
-            event, value, reason = Event.UPSERT, values[number], reasons.get(number)
-            if len(value) > self._max_bytes:
-                reason = f"the record takes {len(value):,} bytes, over the limit of {self._max_bytes:,}"
-            if number in deleted:
-                event, reason = Event.DELETE, None
-            elif reason is not None:
-                event = Event.REJECT
+            if (size := len(values[number])) > self._max_bytes:
+                reasons[number] = f"the record takes {size:,} bytes, over the limit of {self._max_bytes:,}"
             content, version, place = rows.hashes[index], versions[number], f"{batch.origin}{batch.marks[number]}"
-            envelope = Envelope(FORMAT, event, self.sequence, content, version, place, repeated, 0, batch.parent)
-            yield index, value if event is Event.UPSERT else None, envelope, reason
+            envelopes.append(Envelope(FORMAT, event, self.sequence, content, version, place, repeated, 0, batch.parent))
+        for number in deleted.union(reasons):
+            values[number] = None
+            envelopes[number].event = Event.DELETE if number in deleted else Event.REJECT
+        return values, envelopes, {indexes[number]: reason for number, reason in reasons.items()}
 
     def _accept_version(
         self, outgoing: OutgoingBatch, envelope: Envelope, state: KeyState, older: OlderVersions
