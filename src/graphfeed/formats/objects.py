@@ -16,13 +16,14 @@ from graphfeed.errors import SourceError
 from graphfeed.formats.text import TextDecoder
 from graphfeed.records.batches import Batch
 from graphfeed.records.sizes import BATCH_ROWS, cut_by_bytes
-from graphfeed.records.values import json_text
+from graphfeed.util import exact_json
 lazy from graphfeed.formats.expressions import compile_expression
 
 Convert = Callable[[Sequence[Any]], list[Any]]
 """Maps a whole column of values at once, giving one result for each."""
 
 _KEY = r'[A-Za-z_][A-Za-z0-9_]*|"[^"\\]+"'
+_DOTTED_KEYS = rf"(?:{_KEY})(?:\.(?:{_KEY}))*"
 _encode = msgspec.json.Encoder().encode
 _ENCODE_ERRORS = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 
@@ -35,12 +36,16 @@ def keys_of(path: str | None) -> list[str] | None:
     """Return the keys of a path such as a.b, or None if the path is a more general expression."""
     if path is None or path == "@":
         return []
-    if re.fullmatch(rf"(?:{_KEY})(?:\.(?:{_KEY}))*", path):
-        return [key.strip('"') for key in re.findall(_KEY, path)]
-    return None
+    return leading_keys(path) if re.fullmatch(_DOTTED_KEYS, path) else None
 
 
-def _descend(keys: list[str], value: Any) -> Any:
+def leading_keys(path: str) -> list[str]:
+    """Return the plain keys that a path starts with: `data.items[?open]` starts with data and items."""
+    start = re.match(rf"{_DOTTED_KEYS}(?![\w(])", path)
+    return [key.strip('"') for key in re.findall(_KEY, start[0])] if start else []
+
+
+def descend(keys: list[str], value: Any) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict | Mapping) else None
     return value
@@ -51,7 +56,7 @@ def _compile_path(path: str, at: Location = ()) -> Callable[[Any], Any]:
     """Return a function that finds the path's value in one record. `at` is the path's place in the producer's file."""
     keys = keys_of(path)
     if keys is not None:
-        return functools.partial(_descend, keys)
+        return functools.partial(descend, keys)
     search = compile_expression(path, at)
 
     def find(value: Any) -> Any:
@@ -70,7 +75,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _json_texts(values: Sequence[Any]) -> list[Any]:
-    return [None if value is None else json_text(value) for value in values]
+    return [None if value is None else exact_json.encode(value).decode() for value in values]
 
 
 def _compile_nested(fields: dict[str, Field], at: Location) -> Convert:

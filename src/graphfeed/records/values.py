@@ -10,6 +10,7 @@ from uuid import UUID
 import msgspec
 
 from graphfeed import limits
+from graphfeed.util import exact_json
 
 INT_RANGE = range(-(2**63), 2**63)
 BOOLS = {
@@ -26,7 +27,6 @@ AMBIGUOUS_DOT = f"its dot is ambiguous, since it may separate thousands; {_DECIM
 
 _TOO_LONG = f"the number has more digits than the limit of {limits.DECIMAL_DIGITS}; use type string"
 _ROUNDED = re.compile(r"[+-]?[0-9](?:[.,][0-9]{1,5})?E\+1[1-8]")
-_JSON = msgspec.json.Encoder(decimal_format="number")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,5})?")
 _GROUPED = {
     mark: re.compile(
@@ -122,14 +122,10 @@ def to_bool(value: Any) -> bool:
     return found
 
 
-def json_text(value: Any) -> str:
-    return _JSON.encode(value).decode()
-
-
 def to_json(value: Any) -> str:
     """A string in a row is taken as JSON text, because the formats have already serialized their objects."""
     try:
-        text = value if isinstance(value, str) else json_text(value)
+        text = value if isinstance(value, str) else exact_json.encode(value).decode()
         msgspec.json.decode(text, type=msgspec.Raw)
         return msgspec.json.format(text, indent=-1)
     except msgspec.MsgspecError, ValueError, TypeError, RecursionError:

@@ -37,8 +37,6 @@ _UNFINISHED = re.compile(r"^~\$|(\.(part|partial|filepart|tmp|crdownload|downloa
 
 
 class _FileStatus(NamedTuple):
-    """A file's name, size and times at one moment."""
-
     name: str
     size: int
     modified: int
@@ -211,7 +209,6 @@ class FileSource:
         return SourceError(f"{name}: the file is still being written; it is read again once it has stopped changing")
 
     def _read_file(self, name: str, deadline: float, recall: Recall | None) -> Generator[Batch, None, Hashes]:
-        """Yields the file's batches, and returns its hashes."""
         try:
             file = self._wait_until_written(name, deadline)
             hashes = self._hash(file)

@@ -12,6 +12,7 @@ from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
 from graphfeed.formats import registry
 from graphfeed.formats.base import Document, Format
+from graphfeed.formats.objects import descend, leading_keys
 from graphfeed.sources.http import signals
 from graphfeed.sources.http.pagination import PageInfo, is_true
 from graphfeed.sources.http.request import Response
@@ -25,7 +26,6 @@ _BOMS = (
 )
 _ARCHIVE = re.compile(r"zip|xz|zstd|compress")
 _DECLARES_OTHER_THAN_UTF8 = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"'](?!utf-8)", re.IGNORECASE)
-_JMESPATH_KEY = r'[A-Za-z_][A-Za-z0-9_]*|"[^"\\]+"'
 
 
 def encoding_of(content_type: str, head: bytes, place: str) -> str | None:
@@ -64,7 +64,6 @@ class Formats:
         self._follows_charset = self.name in ("xml", "csv") and not producer.encoding
 
     def for_response(self, response: Response, head: bytes, place: str) -> Format:
-        """The format for a response whose body starts with `head`."""
         if not self._follows_charset:
             return self.own
         return self._build(encoding_of(response.headers.get("content-type", ""), head, place))
@@ -77,7 +76,7 @@ class ResponseInspector:
         self._config, self._path = config, path
         self.is_tree = format_name not in ("xml", "csv", "jsonl")
         """A body is one tree of dicts and lists, as in JSON, so it can hold errors and signals beside its records."""
-        self.json_keys = _leading_keys(path or "") if self.is_tree else []
+        self.json_keys = leading_keys(path or "") if self.is_tree else []
         self.xml_steps: list[str] = []
         """The element names in the records path, or in the first of several such paths."""
         if format_name == "xml":
@@ -136,17 +135,7 @@ class ResponseInspector:
 
     def _unfiltered_records(self, node: Any) -> Any:
         """What the records path leads to in a tree, before any filter in it. None for other formats."""
-        if not self.is_tree:
-            return None
-        for key in self.json_keys:
-            node = node.get(key) if isinstance(node, dict) else None
-        return node
-
-
-def _leading_keys(path: str) -> list[str]:
-    """The plain keys that a JMESPath starts with: `data.items[?open]` starts with data and items."""
-    start = re.match(rf"(?:{_JMESPATH_KEY})(?:\.(?:{_JMESPATH_KEY}))*(?![\w(])", path)
-    return [key.strip('"') for key in re.findall(_JMESPATH_KEY, start[0])] if start else []
+        return descend(self.json_keys, node) if self.is_tree else None
 
 
 def _value_at(response: Response, document: Document | None, path: str) -> Any:

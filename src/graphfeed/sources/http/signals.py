@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+lazy from graphfeed.formats.xml.rows import local_name
+
 LINK_HEADER = "header:Link"
 
 _LINK = re.compile(r'<([^<>]*)>((?:[^<"]|"[^"]*")*)')
@@ -164,13 +166,13 @@ def _link_objects(path: str, links: list[dict[Any, Any]]) -> Iterator[Metadata]:
 
 def xml_metadata(node: Any, steps: list[str]) -> Iterator[Metadata]:
     """`steps` are the element names in the records path, starting with that of the root, `node`."""
-    prefix = _local(node.tag)
+    prefix = local_name(node.tag)
     for step in steps[1:]:
         yield from _xml_members(node, [] if step == "*" else _children_except(node, step), prefix, 0)
         node = node.find("{*}" + step)
         if node is None:
             return
-        prefix = f"{prefix}/{_local(node.tag)}"
+        prefix = f"{prefix}/{local_name(node.tag)}"
 
 
 def _children_except(node: Any, name: str) -> list[Any]:
@@ -178,11 +180,11 @@ def _children_except(node: Any, name: str) -> list[Any]:
 
 
 def _xml_members(node: Any, children: list[Any], prefix: str, depth: int) -> Iterator[Metadata]:
-    in_entity = "id" in node.attrib or any(_local(child.tag) == "id" for child in children)
+    in_entity = "id" in node.attrib or any(local_name(child.tag) == "id" for child in children)
     for key, value in node.attrib.items():
-        yield Metadata(f"{prefix}/@{_local(key)}", _normalize(_local(key)), value, in_entity)
+        yield Metadata(f"{prefix}/@{local_name(key)}", _normalize(local_name(key)), value, in_entity)
     for child in children:
-        path, name = f"{prefix}/{_local(child.tag)}", _normalize(_local(child.tag))
+        path, name = f"{prefix}/{local_name(child.tag)}", _normalize(local_name(child.tag))
         if name == "link" and child.get("rel") == "next":
             yield Metadata(f"{prefix}/*[local-name()='link'][@rel='next']/@href", "nexturl", child.get("href"))
         elif name != "link" and _HOLDS_METADATA.fullmatch(name) and depth < _MAX_DEPTH:
@@ -213,10 +215,6 @@ def whole_number(value: Any) -> int | None:
 
 def jmespath_key(key: str) -> str:
     return key if key.isascii() and key.isidentifier() else json.dumps(key, ensure_ascii=False)
-
-
-def _local(tag: str) -> str:
-    return tag.rpartition("}")[2]
 
 
 def _normalize(name: str) -> str:

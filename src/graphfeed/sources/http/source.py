@@ -24,8 +24,7 @@ class HttpSource:
     """The constructor sends no request. It raises ConfigError if the definition is wrong."""
 
     def __init__(self, producer: Producer, folder: Path, where: str, stop: threading.Event) -> None:
-        if producer.http is None:
-            raise ConfigError("the producer has no `http` section")
+        assert producer.http is not None
         http, cursor = producer.http, producer.http.cursor
         check_url(http.url, "http", "url")
         for url in http.trust:

@@ -45,7 +45,6 @@ class Parent:
         return xxhash.xxh3_64_hexdigest(to_text(pairs).encode()) if pairs else ""
 
     def describe(self, message: object) -> str:
-        """The message, prefixed with this parent's values."""
         names = ", ".join(f"{name}={label}" for name, label in self.labels.items())
         return f"for {names}: {message}" if names else str(message)
 
