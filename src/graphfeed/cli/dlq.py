@@ -60,7 +60,6 @@ def run_clear(arguments: Namespace) -> None:
 
 
 def _read_open(arguments: Namespace) -> tuple[Cluster, dict[str, DeadLetter]]:
-    """The cluster, and the open dead letters of the named producers and consumers, by id."""
     project = load_project(arguments)
     producers, consumers = project.select(arguments.names)
     cluster = Cluster(project)

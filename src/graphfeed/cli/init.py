@@ -20,7 +20,7 @@ def add(commands: Commands) -> None:
     either: Any = parser.add_mutually_exclusive_group(required=True)
     either.add_argument("source", nargs="?", metavar="FILE_OR_URL", help="XML, JSON, JSON Lines, CSV or YAML")
     connector = either.add_argument("--from", dest="connector", metavar="NAME", help="copy a ready-made connector")
-    connector.completer = _complete_connectors
+    connector.completer = lambda **_: list(ready_made().consumers)
     parser.add_argument("--name", help="of the producer and the consumer")
     parser.add_argument("--records", metavar="PATH", help="where the records are in the sample")
     parser.add_argument("--key", action="append", metavar="FIELD", help="what identifies a record; may be repeated")
@@ -66,7 +66,3 @@ def _draft_from_sample(arguments: Namespace, project: Project) -> Draft:
     options = InitOptions(arguments.records, arguments.dtd, arguments.encoding, name)
     options.key, options.token, options.header = arguments.key or [], arguments.token, arguments.header
     return draft(arguments.source, project, options)
-
-
-def _complete_connectors(**_: Any) -> list[str]:
-    return list(ready_made().consumers)

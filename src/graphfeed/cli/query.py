@@ -3,8 +3,8 @@ from contextlib import closing
 
 from graphfeed.cli.common import Commands, add_command, add_flag
 from graphfeed.cli.display import json_lines, table
-lazy from graphfeed.config.project import Project
 lazy from graphfeed.graph.backends import registry
+lazy from graphfeed.ops.init.scaffold import project_in
 
 
 def add(commands: Commands) -> None:
@@ -16,9 +16,7 @@ def add(commands: Commands) -> None:
 
 def run(arguments: Namespace) -> None:
     """Works outside a project too, since the variables alone can name the server."""
-    folder = arguments.folder
-    in_project = any(folder.glob("graphfeed.y*ml"))
-    project = Project.load(folder) if in_project else Project("graphfeed", {}, {}, folder=folder)
+    project = project_in(arguments.folder)
     with closing(registry.inspect(project)) as graph, graph.query(arguments.cypher, arguments.write) as (names, rows):
         if arguments.json:
             json_lines(rows)

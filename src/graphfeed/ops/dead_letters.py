@@ -25,7 +25,6 @@ def open_dead_letters(
 
 
 def redrive(project: Project, side: str, name: str) -> None:
-    """Retry one producer's or consumer's dead letters."""
     stop = threading.Event()
     if side == "producer":
         ProducerLoop(project, name, stop, Tally()).redrive()

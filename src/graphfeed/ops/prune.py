@@ -61,9 +61,9 @@ def find_leftovers(project: Project, former_name: str | None = None) -> list[Lef
     return found
 
 
-def prune(project: Project, leftovers: list[Leftover]) -> Tally:
+def prune(project: Project, leftovers: list[Leftover]) -> None:
     """It can be run again after a kill, because a group's state is dropped only once all its records are gone."""
-    cluster, tally = Cluster(project), Tally()
+    cluster = Cluster(project)
     current = set(map(project.group, project.consumers))
     gone = [each for each in leftovers if each.group not in current]
     for leftover in gone:
@@ -71,16 +71,15 @@ def prune(project: Project, leftovers: list[Leftover]) -> Tally:
             raise GraphfeedError(f"the consumer {leftover.group} is still running, so nothing was removed; stop it")
     to_rewrite: set[str] = set()
     for leftover in gone:
-        to_rewrite |= _remove(project, leftover, tally)
+        to_rewrite |= _remove(project, leftover)
     to_replay = {each.consumer for each in leftovers if each.group in current}
     for consumer in sorted(to_rewrite | to_replay):
         with closing(BatchWriter(project, consumer, threading.Event())) as writer:
             if consumer in to_replay:
-                replay(writer, tally)
+                replay(writer, Tally())
             elif not registry.problems(project, consumer, writer.model.layout, writer.graph.consumer_states()):
                 # Opening does the rewrite.
                 writer.open()
-    return tally
 
 
 def _one_consumer_for_each_graph(project: Project) -> list[str]:
@@ -98,12 +97,12 @@ def _count_records(project: Project, leftover: Leftover, record_types: list[Reco
             leftover.records[record_type] = sum(state.is_live() for page in pages for state in page.values())
 
 
-def _remove(project: Project, leftover: Leftover, tally: Tally) -> set[str]:
+def _remove(project: Project, leftover: Leftover) -> set[str]:
     """Returns the consumers that must write their records again, since the group may have written over them."""
     with closing(leftover.connect(project)) as graph:
         graph.open({}, revert=True)
         for record_type in leftover.records:
-            forget(graph, record_type, tally)
+            forget(graph, record_type, Tally())
         affected = {consumer for consumer in project.consumers if _require_rewrite(project, consumer, leftover)}
         if leftover.state.lacks_shared_values():
             remove_unset_values(graph, leftover.group, leftover.state, leftover.schemas)

@@ -71,7 +71,6 @@ class Address:
         return self.http.setdefault("params", {})
 
     def use_token(self, variable: str, header: str | None) -> None:
-        """Send the variable's value as a bearer token, or in the named header."""
         self.descriptions[variable] = "the API's token"
         self.auth.update({"header": {header: f"${{{variable}}}"}} if header else {"bearer": f"${{{variable}}}"})
 

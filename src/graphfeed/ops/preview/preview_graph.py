@@ -115,7 +115,9 @@ def _typed(batch: Batch, contract: Contract) -> Iterator[SampledRecord]:
 
 def _changes(mapper: Mapper, records: list[SampledRecord]) -> list[Change]:
     """A record that the mapping rejects gets its `fault`."""
-    keyed = [record for record in _in_order(records) if record.key is not None]
+    keyed = [record for record in records if record.key is not None]
+    # A producer sends no version after a higher one, so the sample is sorted to have the same result.
+    keyed.sort(key=lambda record: (record.version is None, record.version or 0))
     live = [record for record in keyed if not (record.fault or record.deleted)]
     # A Python mapping gets native values in place, and may change them further.
     copies = [copy.deepcopy(record.values) for record in live]
@@ -129,11 +131,6 @@ def _changes(mapper: Mapper, records: list[SampledRecord]) -> list[Change]:
             record.fault, content = str(content), None
         changes.append(Change(mapper.record_type.id, mapper.key(record.key), sequence, record.version, content))
     return changes
-
-
-def _in_order(records: list[SampledRecord]) -> list[SampledRecord]:
-    """A producer sends no version after a higher one, so the sample is sorted to have the same result."""
-    return sorted(records, key=lambda record: (record.version is None, record.version or 0))
 
 
 def _readable(value: Any, type: str) -> Any:

@@ -120,7 +120,7 @@ class GraphComparison:
         provenance = node.provenance or Provenance()
         hashes: defaultdict[str, set[int]] = defaultdict(set)
         required = set()
-        for name, hashed, is_required in self._scratch.run(_SETTERS, (node.name,)):
+        for name, hashed, is_required in self._scratch.execute(_SETTERS, (node.name,)):
             hashes[name].add(hashed)
             if is_required:
                 required.add(name)
@@ -199,12 +199,12 @@ class GraphComparison:
     def _is_compared(self, signature: str) -> bool:
         """Whether the signature is that of a record whose nodes and edges are compared."""
         statement = "SELECT min(compared) FROM records WHERE signature = ?"
-        return bool(self._scratch.run(statement, (signature,)).fetchone()[0])
+        return bool(self._scratch.execute(statement, (signature,)).fetchone()[0])
 
     def _may_be_of_skipped_record(self, signature: str, source: str, target: str) -> bool:
         """Whether an edge may belong to a record that changed during the comparison, or that differs as a whole."""
         statement = "SELECT 1 FROM records WHERE (signature = ? OR name IN (?, ?)) AND NOT compared"
-        return self._scratch.run(statement, (signature, source, target)).fetchone() is not None
+        return self._scratch.execute(statement, (signature, source, target)).fetchone() is not None
 
 
 def _is_ours(node: StoredNode) -> bool:

@@ -54,7 +54,7 @@ class RecordComparison:
             difference = None if is_moving else self._compare(source, name, messages, newest)
             signature = signature_of(self._schemas.record_type(source), name)
             row = source, name, signature, not (is_moving or difference)
-            self._scratch.run("INSERT INTO records VALUES (?, ?, ?, ?)", row)
+            self._scratch.execute("INSERT INTO records VALUES (?, ?, ?, ?)", row)
             self.records += bool(messages or difference)
             self.moving += is_moving
             if difference:

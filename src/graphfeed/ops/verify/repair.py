@@ -1,9 +1,9 @@
 """Repairs differences: corrects provenance, removes what should not be there, and loads records again."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import batched
 
 from graphfeed.consumer.batch_writer import BatchWriter
 from graphfeed.errors import TooManyDeletes
@@ -36,8 +36,7 @@ def repair(verification: Verification, allow_deletes: bool = False) -> int:
         hint = "if the topics were lost, run `graphfeed produce --once --full`; if it is right, add --allow-deletes"
         raise TooManyDeletes(f"no topic has {unknown:,} of {records:,} records, so nothing was repaired; {hint}")
     for _ in range(_ROUNDS):
-        differences = verification.differences()
-        while some := list(islice(differences, _DIFFERENCES_AT_ONCE)):
+        for some in batched(verification.differences(), _DIFFERENCES_AT_ONCE, strict=False):
             # What a consumer has changed meanwhile is left to the next round.
             with suppress(Conflict):
                 _correct(verification, some)
@@ -47,7 +46,7 @@ def repair(verification: Verification, allow_deletes: bool = False) -> int:
     return left
 
 
-def _correct(verification: Verification, differences: list[Difference]) -> None:
+def _correct(verification: Verification, differences: Iterable[Difference]) -> None:
     parse = verification.names.parse
     with verification.graph.editing() as editor:
         nodes = NodeCache(editor)
@@ -121,22 +120,22 @@ def _correct_state(nodes: NodeCache, record: ComparedRecord, difference: Differe
 
 def _load_again(verification: Verification) -> None:
     """Rejects are loaded first, so that a quarantined record whose state was lost has no grants even for a moment."""
-    run, cluster = verification.scratch.run, verification.topics.cluster
-    run("DELETE FROM reloads")
+    execute, cluster = verification.scratch.execute, verification.topics.cluster
+    execute("DELETE FROM reloads")
     for record in filter(None, (each.record for each in verification.differences())):
         for at in filter(None, (*record.rejects, record.winner)):
             row = at == record.winner, at.consumer, *at.partition, at.offset
-            run("INSERT OR IGNORE INTO reloads VALUES (?, ?, ?, ?, ?)", row)
-    for good, consumer in run("SELECT DISTINCT good, consumer FROM reloads ORDER BY good").fetchall():
+            execute("INSERT OR IGNORE INTO reloads VALUES (?, ?, ?, ?, ?)", row)
+    for good, consumer in execute("SELECT DISTINCT good, consumer FROM reloads ORDER BY good").fetchall():
         starts, ends = {}, {}
-        for topic, partition, start, end in run(_RANGES, (good, consumer)).fetchall():
+        for topic, partition, start, end in execute(_RANGES, (good, consumer)).fetchall():
             starts[topic, partition], ends[topic, partition] = start, end
         with closing(BatchWriter(cluster.project, consumer, threading.Event())) as writer:
             writer.open()
             for messages in scan(cluster, starts, ends):
                 wanted = []
                 for message in messages:
-                    if run(_IS_WANTED, (good, consumer, *partition_of(message), offset_of(message))).fetchone():
+                    if execute(_IS_WANTED, (good, consumer, *partition_of(message), offset_of(message))).fetchone():
                         wanted.append(message)
                 if wanted:
                     writer.load_again(wanted)

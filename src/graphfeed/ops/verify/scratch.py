@@ -2,7 +2,7 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -28,30 +28,24 @@ CREATE TABLE differences (round, identity, data, PRIMARY KEY (round, identity));
 _TABLES_OF_ONE_ROUND = ("nodes", "states", "edges", "records", "expected_nodes", "expected_edges", "setters")
 
 
-class Scratch:
+class Scratch(sqlite3.Connection):
     """SQLite keeps a database without a name in a private file, and deletes that however the process ends."""
 
     def __init__(self) -> None:
-        self._database = sqlite3.connect("")
-        self._database.executescript(_TABLES)
-        self.run = self._database.execute
-
-    def close(self) -> None:
-        self._database.close()
+        super().__init__("")
+        self.executescript(_TABLES)
 
     def clear_round(self) -> None:
         for table in _TABLES_OF_ONE_ROUND:
-            self.run(f"DELETE FROM {table}")
+            self.execute(f"DELETE FROM {table}")
 
     def add(self, table: str, *row: Any, conflict: str = "DO NOTHING") -> None:
         """The last value of a row is its `data`, which can be any object."""
-        self.run(
-            f"INSERT INTO {table} VALUES ({'?, ' * (len(row) - 1)}?) ON CONFLICT {conflict}",
-            (*row[:-1], pickle.dumps(row[-1])),
-        )
+        statement = f"INSERT INTO {table} VALUES ({'?, ' * (len(row) - 1)}?) ON CONFLICT {conflict}"
+        self.execute(statement, (*row[:-1], pickle.dumps(row[-1])))
 
     def objects(self, statement: str, *parameters: Any) -> Iterator[Any]:
-        return (pickle.loads(data) for (data,) in self.run(statement, parameters))
+        return (pickle.loads(data) for (data,) in self.execute(statement, parameters))
 
     def node(self, name: str) -> StoredNode | None:
         return next(self.objects("SELECT data FROM nodes WHERE name = ?", name), None)
@@ -59,8 +53,7 @@ class Scratch:
     def pairs(self, columns: str, left: str, right: str) -> Iterator[tuple[Sequence[Any], list[Any], list[Any]]]:
         """A full outer join: each value of `columns` in either table, with the objects that each table has for it."""
         sides = f"SELECT 0, data, {columns} FROM {left} UNION ALL SELECT 1, data, {columns} FROM {right}"
-        rows: Iterable[Any] = self.run(f"{sides} ORDER BY {columns}")
-        for key, group in groupby(rows, lambda row: row[2:]):
+        for key, group in groupby(self.execute(f"{sides} ORDER BY {columns}"), lambda row: row[2:]):
             found: tuple[list[Any], list[Any]] = [], []
             for side, data, *_ in group:
                 found[side].append(pickle.loads(data))

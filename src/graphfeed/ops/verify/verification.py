@@ -42,7 +42,7 @@ class Verification:
 
     def compare(self) -> int:
         """Returns the number of differences. A graph cannot be read as a snapshot, so each must show in two rounds."""
-        self.scratch.run("DELETE FROM differences")
+        self.scratch.execute("DELETE FROM differences")
         for round in 1, 2:
             found = False
             for each in self._compare_once():
@@ -51,7 +51,7 @@ class Verification:
                 found = True
             if not found:
                 return 0
-        return int(self.scratch.run(f"SELECT count(*) FROM ({_SEEN_TWICE})").fetchone()[0])
+        return int(self.scratch.execute(f"SELECT count(*) FROM ({_SEEN_TWICE})").fetchone()[0])
 
     def differences(self) -> Iterator[Difference]:
         """The differences that the last comparison found."""
