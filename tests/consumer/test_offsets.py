@@ -149,14 +149,14 @@ def test_a_frozen_consumer_that_wakes_leaves_the_newer_version(site):
     site.produce(records(50))
     freeze_after_reading = """
         import os, signal, threading
-        from graphfeed.graph.backends.neo4j.write import BatchWrite
-        carry_out, once = BatchWrite.carry_out, threading.Lock()
+        from graphfeed.graph.backends.neo4j.write import PlannedWrite
+        carry_out, once = PlannedWrite.carry_out, threading.Lock()
         def frozen(write):
             if write.plan.deltas and once.acquire(False):
                 print("freezing", flush=True)
                 os.kill(os.getpid(), signal.SIGSTOP)
             carry_out(write)
-        BatchWrite.carry_out = frozen
+        PlannedWrite.carry_out = frozen
     """
     frozen = site.start("consume", "--once", code=freeze_after_reading)
     wait_for(lambda: "freezing" in frozen.output())

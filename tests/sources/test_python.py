@@ -45,6 +45,15 @@ def read(function, position=None, folder=".", **keys):
     return open_source(project, "things", project.producer("things"), threading.Event()).read(position)
 
 
+@pytest.mark.parametrize("number", ["nan", "inf"])
+def test_a_number_that_is_not_finite_hashes_unlike_none(number):
+    def source():
+        yield from ({"id": "a", "sizes": [size]} for size in (None, float(number)))
+
+    batches = read(source, fields={"id": "string", "sizes": {"type": "float", "many": True}}).batches
+    assert len({text for batch in batches for text in batch.texts}) == 2
+
+
 def test_a_model_gives_the_avro_schema():
     project = Project("p", {"things": {"model": Thing, "key": "id", "fields": {"id": {"path": "@id"}}}}, {})
     contract = project.contract("things")

@@ -18,7 +18,7 @@ _SAMPLE_OPTIONS = ("name", "records", "key", "token", "header", "encoding", "dtd
 def add(commands: Commands) -> None:
     parser = add_command(commands, "init", run, "write a project, or add to one, from a sample")
     either: Any = parser.add_mutually_exclusive_group(required=True)
-    either.add_argument("source", nargs="?", metavar="FILE_OR_URL", help="XML, JSON, JSON Lines, CSV or YAML")
+    either.add_argument("source", nargs="?", metavar="FILE_OR_URL", help="a sample of the source")
     connector = either.add_argument("--from", dest="connector", metavar="NAME", help="copy a ready-made connector")
     connector.completer = lambda **_: list(ready_made().consumers)
     parser.add_argument("--name", help="of the producer and the consumer")

@@ -203,8 +203,9 @@ class Objects:
 class ObjectFormat(Objects):
     """The base of every `Format` that parses into dicts and lists. A subclass adds `parse` and `stream`.
 
-    Those turn bytes into text with `decoder`, and parse it into JSON's types alone: times are ISO 8601 text, and floats
-    come from `util.exact_json.number`. `stream` then calls `file_records` and `numbered_batches`.
+    Those must give JSON's types alone: times are ISO 8601 text, and floats come from `util.exact_json.number`. NaN and
+    infinity must be Decimals, since as floats they hash like null. `decoder` turns bytes into text, for input that does
+    not name its own encoding. `stream` ends by calling `file_records` and `numbered_batches`.
     """
 
     def __init__(self, producer: Producer, where: str, folder: Path = Path()) -> None:

@@ -322,7 +322,7 @@ class ChangeDetector:
             self.counts["older"] += 1
             return False
         self._dead_letters.open_older(outgoing, state.key, envelope, state.version)
-        # The marker carries the higher version, since the consumer would ignore a lower one.
+        # The marker carries the higher version, since it must also win against other producers of the record.
         envelope.event, envelope.version, envelope.repeated = Event.REJECT, state.highest_version, state.repeated
         outgoing.messages.append((state.key + REJECT_SUFFIX, None, envelope))
         return False

@@ -1,6 +1,7 @@
 """A source written in Python: a generator of records and positions."""
 
 import inspect
+import math
 import threading
 import time
 from annotationlib import Format
@@ -108,8 +109,12 @@ class PythonSource:
 
     def _batch(self, pending: _Pending) -> Batch:
         batch = self._objects.batch(pending.records, "")
-        broken = batch.broken | pending.broken
-        return Batch(batch.rows, "", pending.places, broken, pending.position, frozenset(pending.deleted))
+        broken, texts = batch.broken | pending.broken, list(map(msgspec.json.encode, batch.rows))
+        for index, text in enumerate(texts):
+            # JSON writes NaN and infinity as null, so a change between those and None would go unnoticed.
+            if b"null" in text and not _is_finite(batch.rows[index]):
+                texts[index] += b"!"
+        return Batch(batch.rows, "", pending.places, broken, pending.position, frozenset(pending.deleted), texts)
 
     def _items(self, start: Any) -> Iterator[Any]:
         try:
@@ -203,3 +208,9 @@ def _options(function: Callable[..., Any], given: Mapping[str, object], folder: 
                 raise ConfigError(f'the option "{name}" must be of type {kind.__name__}', "options", name) from None
             options[name] = folder / value.expanduser() if kind is Path else value
     return options
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_finite, value))
+    return not isinstance(value, float) or math.isfinite(value)

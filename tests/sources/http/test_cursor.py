@@ -111,6 +111,13 @@ def test_the_cursor_is_sent_as_the_api_writes_it(bench, kind, written, format, s
     assert [asked.query for asked in server.asked] == [{}, {"since": sent}]
 
 
+def test_a_number_with_a_trailing_zero_moves_the_cursor(bench):
+    server = bench.serve(lambda _: '[{"id": 1, "updated": 1717408800.50}]')
+    fields = {"fields": {"id": "string", "updated": {"type": "timestamp", "format": "seconds"}}}
+    source = bench.source(server.url, fields, cursor=CURSOR, paginate="link_header")
+    assert poll(source).position["cursor"] == "2024-06-03T10:00:00.500000Z"
+
+
 def test_a_full_read_is_repeated(bench):
     source = bench.source(bench.serve(table(items(5))).url, **PAGED)
     position = poll(source).position

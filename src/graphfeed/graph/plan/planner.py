@@ -58,12 +58,12 @@ def _plan_record(plan: Plan, changes: Changes, record: BatchRecord) -> StateUpda
         _note_superseded_rejects(plan, record, resolution)
     winner = resolution.winner
     if winner is None or winner.content is None:
-        return _keep_content(plan, changes, record, resolution)
+        return _keep_or_withdraw(plan, changes, record, resolution)
     return _take_content(plan, changes, record, resolution, winner, winner.content)
 
 
-def _keep_content(plan: Plan, changes: Changes, record: BatchRecord, resolution: Resolution) -> StateUpdate | None:
-    """For a record whose messages are all older than its state, or rejects. Only a newer reject withdraws grants."""
+def _keep_or_withdraw(plan: Plan, changes: Changes, record: BatchRecord, resolution: Resolution) -> StateUpdate | None:
+    """For a record whose messages are all older than its state, or rejects. A newer reject withdraws its grants."""
     state = old = resolution.stored
     if resolution.quarantine != old.quarantine or not changes.retired.isdisjoint(old.parts):
         state, delta = diff_withdrawal(record, old, resolution.quarantine, changes.retired, plan.nodes.schemas)

@@ -76,7 +76,7 @@ def read_sample(head: bytes, name: str, content_type: str, options: SampleOption
     if re.match(r"\s*<(!doctype\s+)?html", text, re.IGNORECASE):
         raise SourceError(f"{name}: this is a web page; give the address of its API or feed, with any token it needs")
     if "\0" in text[:1000]:
-        raise SourceError(f"{name}: this is not text; give one of these formats: {', '.join(registry.FORMATS)}")
+        raise SourceError(f"{name}: this is not text; give a text sample in one of: {', '.join(registry.FORMATS)}")
     cut = len(head) >= SAMPLE_BYTES
     sample = Sample(_guess_format(text, name, content_type), encoding, options.records)
     if sample.format == "xml":

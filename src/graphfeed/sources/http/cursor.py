@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
 from email.utils import format_datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -75,7 +76,8 @@ class CursorCodec:
 
     def values_in(self, rows: list[Row]) -> list[CursorValue]:
         """The distinct values in the order of the rows, without those that are missing or invalid."""
-        distinct = dict.fromkeys(row[self._column] for row in rows if isinstance(row[self._column], str | int | float))
+        values = [row[self._column] for row in rows if isinstance(row[self._column], str | int | float | Decimal)]
+        distinct = dict.fromkeys(float(value) if type(value) is Decimal else value for value in values)
         return list(filter(None, [self._parse(raw, self._field_format) for raw in distinct]))
 
     def highest(self, rows: list[Row]) -> CursorValue | None:

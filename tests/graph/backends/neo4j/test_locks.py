@@ -7,7 +7,7 @@ import pytest
 
 from graphfeed.graph.backends import registry
 from graphfeed.graph.backends.neo4j.store import NodeStore
-from graphfeed.graph.backends.neo4j.write import BatchWrite
+from graphfeed.graph.backends.neo4j.write import PlannedWrite
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.changes import DELETED, Change, Changes
 from graphfeed.graph.model.progress import PartitionInfo, Span
@@ -53,7 +53,7 @@ def writing(model, changes):
     def write(transaction):
         store = NodeStore(transaction, model.schemas, "model")
         store.take_shared_lock()
-        BatchWrite(store, changes).carry_out()
+        PlannedWrite(store, changes).carry_out()
 
     return write
 

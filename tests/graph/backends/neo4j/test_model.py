@@ -8,7 +8,7 @@ from hypothesis import Phase
 
 from graphfeed.graph.backends import registry
 from graphfeed.graph.backends.neo4j.visibility import Visibility
-from graphfeed.graph.backends.neo4j.write import BatchWrite
+from graphfeed.graph.backends.neo4j.write import PlannedWrite
 from graphfeed.graph.plan import children, references, versions
 from graphfeed.graph.plan.shared_properties import SharedProperties
 from graphfeed.ops.search import search_graph
@@ -80,7 +80,7 @@ def test_the_graph_equals_the_reference_after_every_step(sandbox, monkeypatch):
     ("target", "name", "stand_in"),
     [
         (versions, "is_not_older", lambda *_: True),
-        (BatchWrite, "delete_stale_edges", lambda _: {}),
+        (PlannedWrite, "delete_stale_edges", lambda _: {}),
         (SharedProperties, "retract", lambda *_: None),
         (Visibility, "readable_among", lambda _, found: found),
     ],

@@ -2,7 +2,7 @@
 
 from graphfeed.graph.backends.neo4j.cypher import locking
 from graphfeed.graph.backends.neo4j.store import NodeStore
-from graphfeed.graph.backends.neo4j.write import BatchWrite
+from graphfeed.graph.backends.neo4j.write import PlannedWrite
 from graphfeed.graph.model.changes import Changes, Outcome
 
 _LOCKED_BATCHES = 10
@@ -27,7 +27,7 @@ class ContentionPolicy:
             store.exclude_other_writers()
         elif changes.items:
             store.take_shared_lock()
-        batch = BatchWrite(store, changes)
+        batch = PlannedWrite(store, changes)
         if not is_retry and self._locked_batches > 0 and batch.plan.deltas:
             store.run(_WRITER_LOCK)
             self._locked_batches = _LOCKED_BATCHES if batch.catch_up() else self._locked_batches - 1

@@ -16,7 +16,7 @@ from graphfeed.graph.backends.neo4j.errors import translate
 from graphfeed.graph.backends.neo4j.search import TextSearch
 from graphfeed.graph.backends.neo4j.store import NodeStore, has_user_data
 from graphfeed.graph.backends.neo4j.values import key_in_properties, python_properties, with_iso_times
-from graphfeed.graph.backends.neo4j.write import BatchWrite
+from graphfeed.graph.backends.neo4j.write import PlannedWrite
 from graphfeed.graph.model.changes import Changes
 from graphfeed.graph.model.consumer_state import ConsumerState
 from graphfeed.graph.model.inspection import Hit, Neighbour, QueryResult, SearchScope, StoredEdge, StoredNode
@@ -146,7 +146,7 @@ class _Editor(NodeStore):
         self.run(f"{match} WHERE elementId(e) = $id DELETE e RETURN count(*)", key=key_in(edge.target), id=edge.id)
 
     def apply(self, changes: Changes) -> None:
-        BatchWrite(self, changes).carry_out()
+        PlannedWrite(self, changes).carry_out()
 
 
 def _name_in(node_type: NodeType, properties: Mapping[str, Any]) -> str | None:

@@ -13,10 +13,10 @@ from graphfeed.graph.model.schema import MARKER, NodeType
 from graphfeed.graph.plan.planner import plan_batch
 
 
-class BatchWrite:
-    """It reads without locks. Any change between that read and the write raises Conflict or breaks a constraint.
+class PlannedWrite:
+    """The constructor plans, without locks. Any change until `carry_out` raises Conflict or breaks a constraint.
 
-    The transaction must hold the shared lock, so that no shared property is retracted while the plan relies on it.
+    Call `NodeStore.take_shared_lock` first, so that no other batch retracts a value that the plan relies on.
     """
 
     def __init__(self, store: NodeStore, changes: Changes) -> None:
