@@ -47,7 +47,7 @@ def edges_in(plan: Plan, by_element: ByElement, with_values: bool = True) -> lis
         if element.signed and with_values:
             if element.names_record:
                 properties.append(_for_each_edge(record_name, plan.roots, counts))
-            rows = chain.from_iterable(map(dict.values, per_record))
+            rows = [*items.values() for items in per_record]
             properties += map(list, zip(*rows, strict=True))
         found.append(Edges(element, ends[0], ends[1], properties))
     return found
