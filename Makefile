@@ -32,6 +32,6 @@ constraints: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode -c constraints.txt --group dev -e '.[testing]'
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode -c constraints.txt --group dev -e '.[embed,testing]'
 	$(BIN)/python -m compileall -q src
 	touch $@

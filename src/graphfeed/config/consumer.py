@@ -76,6 +76,7 @@ class Access(Model):
     users: Names = Field([], description="Fields with the logins that may read the record.")
     teams: Names = Field([], description="Fields with the teams that may read the record.")
     public: str | None = Field(None, description="A bool field that opens the record to all.")
+    inherit: Names = Field([], description="Types of the record's edges. Whoever reads their other end reads it too.")
 
 
 class Embedding(Model):
@@ -89,6 +90,8 @@ class Mapping(Model):
     set: Properties = {}
     search: Names = Field([], description="Properties to index as text.")
     search_labels: dict[GraphName, Names] = Field({}, description="As `search`, for labels that `python` writes.")
+    embed: Names = Field([], description="Properties to split into chunks, and to search by meaning.")
+    chunk_size: int = Field(1000, ge=20, le=30_000, description="The most characters in one chunk.")
     embedding: Embedding | None = Field(None, description="A property to index as a vector.")
     timestamp: str | None = Field(None, description="The property that drives Curiosity's time filters.")
     edges: list[Edge] = []
@@ -104,7 +107,7 @@ class Mapping(Model):
     @classmethod
     def _refuse_empty_access(cls, data: Any) -> Any:
         if isinstance(data, dict) and data.get("access", {}) is None:
-            hint = "name `users`, `teams` or `public`, or write {} to grant nobody"
+            hint = "name `users`, `teams`, `public` or `inherit`, or write {} to grant nobody"
             raise ConfigError(f"`access` is empty; {hint}", "access")
         return data
 
@@ -126,6 +129,8 @@ class Mapping(Model):
         if extra := sorted(self.model_fields_set - allowed):
             key = extra[0].rstrip("_")
             raise ConfigError(f"`{key}` does not go with `{form}` alone; see docs/mappings.md", key)
+        if self.access and self.access.inherit and not self.node:
+            raise ConfigError("only a record with a node of its own can inherit; add `node`", "access", "inherit")
         return self
 
 

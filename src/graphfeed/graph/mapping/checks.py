@@ -12,7 +12,16 @@ from graphfeed.errors import ProjectError
 from graphfeed.graph.mapping.labels import ACCESS_KEYS, key_mismatch
 from graphfeed.graph.mapping.yaml_mapping import YamlMapper
 from graphfeed.graph.model.changes import Mapper
-from graphfeed.graph.model.schema import GRANT, EdgeSchema, PropertySchema, RecordType, of_class
+from graphfeed.graph.model.schema import (
+    GRANT,
+    INHERITS,
+    MEMBERSHIP,
+    TEAM,
+    EdgeSchema,
+    PropertySchema,
+    RecordType,
+    of_class,
+)
 
 
 def edges_in(edges: list[Edge], at: Location = ()) -> Iterator[tuple[Location, Edge]]:
@@ -57,11 +66,14 @@ class CompiledMapping:
             yield ("search_labels",), label, names
 
     def child_labels(self) -> set[str]:
-        return {edge.label for _, edge in edges_in(self.mapping.edges) if edge.owned}
+        labels = {edge.label for _, edge in edges_in(self.mapping.edges) if edge.owned}
+        if self.yaml.chunks:
+            labels.add(self.yaml.chunks.node.node_type.label)
+        return labels
 
     def edge_patterns(self) -> set[tuple[str, str, str, str]]:
-        edges = of_class(EdgeSchema, self.yaml.elements)
-        return {(edge.type, edge.source.label, edge.target.label, edge.root) for edge in edges if edge.type != GRANT}
+        edges = [edge for edge in of_class(EdgeSchema, self.yaml.elements) if edge.type not in (GRANT, INHERITS)]
+        return {(edge.type, edge.source.label, edge.target.label, edge.root) for edge in edges}
 
 
 def check_keys(mappings: list[CompiledMapping]) -> None:
@@ -89,6 +101,16 @@ def check_children(mappings: list[CompiledMapping]) -> None:
                 raise ProjectError(f"{each.place(*at)}: {cause}; own them where `access` is")
 
 
+def check_parents(mappings: list[CompiledMapping]) -> None:
+    """Everyone reads an open label's node, even one whose record has not arrived. So it cannot be a parent."""
+    restricted = {label for each in mappings for label in each.yaml.restricted}
+    for each in mappings:
+        for edge in each.mapping.edges:
+            if each.mapping.access and edge.type in each.mapping.access.inherit and edge.label not in restricted:
+                cause = f"{edge.label} has no readers to inherit"
+                raise ProjectError(f"{each.place('access', 'inherit')}: {cause}; give its mapping `access`")
+
+
 def check_indexed_properties(mappings: list[CompiledMapping]) -> None:
     """What a Python mapping writes is not known before it runs, so then any name is accepted."""
     if any(each.mapping.python for each in mappings):
@@ -112,16 +134,22 @@ def find_peers(project: Project, mappings: list[CompiledMapping]) -> dict[str, d
     Returns the peers of each record type with their ranks. An API has a higher rank than a file.
     """
     sources = {each: [each] for each in mappings}
+    ranks = {each: int("file" not in project.producers[each.producer].data) for each in mappings}
     for first, second in itertools.combinations(mappings, 2):
-        if first.record_type.node_type == second.record_type.node_type and (overlap := _overlap(first, second)):
+        if first.record_type.node_type != second.record_type.node_type:
+            continue
+        # The members that two producers list add up, unless one can be a dump of the other. Curiosity keeps only one
+        # edge between two nodes, so there each producer would remove the other's.
+        may_be_dump = ranks[first] != ranks[second] and _have_one_version_type(project, first, second)
+        members_add_up = not may_be_dump and project.consumer(first.consumer).graph != "curiosity"
+        if overlap := _overlap(first, second, members_add_up):
             _check_one_source(project, first, second, overlap)
             joined = list(dict.fromkeys(sources[first] + sources[second]))
             sources |= dict.fromkeys(joined, joined)
-    ranks = {each: int("file" not in project.producers[each.producer].data) for each in mappings}
     return {each.record_type.id: {peer.record_type.id: ranks[peer] for peer in sources[each]} for each in mappings}
 
 
-def _overlap(first: CompiledMapping, second: CompiledMapping) -> str | None:
+def _overlap(first: CompiledMapping, second: CompiledMapping, members_add_up: bool) -> str | None:
     """Names something that both mappings write for a record of the same key."""
     if first.producer == second.producer:
         return "the same records"
@@ -131,18 +159,23 @@ def _overlap(first: CompiledMapping, second: CompiledMapping) -> str | None:
         return f'the property "{min(names)}"'
     if labels := first.child_labels() & second.child_labels():
         return f"{min(labels)} children"
-    if edges := first.edge_patterns() & second.edge_patterns():
-        return f"{min(edges)[0]} edges"
+    for type, _, target, _ in sorted(first.edge_patterns() & second.edge_patterns()):
+        if not (members_add_up and (type, target) == (MEMBERSHIP, TEAM.label)):
+            return f"{type} edges"
     return None
+
+
+def _have_one_version_type(project: Project, first: CompiledMapping, second: CompiledMapping) -> bool:
+    contracts = [project.contract(each.producer) for each in (first, second)]
+    types = {contract.fields[contract.version].type if contract.version else None for contract in contracts}
+    return None not in types and len(types) == 1
 
 
 def _check_one_source(project: Project, first: CompiledMapping, second: CompiledMapping, overlap: str) -> None:
     label = first.record_type.node_type.label.strip("-")
-    contracts = [project.contract(each.producer) for each in (first, second)]
-    types = {contract.fields[contract.version].type if contract.version else None for contract in contracts}
     if first.producer == second.producer:
         message = f"{second.producer} is mapped to {label} twice; keep one of the two"
-    elif None in types or len(types) > 1:
+    elif not _have_one_version_type(project, first, second):
         hint = "give both producers a `version` of one type, or let each write its own"
         message = f"{first.producer} and {second.producer} both write {overlap} on {label}; {hint}"
     else:

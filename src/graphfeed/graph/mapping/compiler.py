@@ -3,6 +3,7 @@
 from graphfeed.config.project import Project
 from graphfeed.graph.mapping import checks
 from graphfeed.graph.mapping.checks import CompiledMapping, edges_in
+from graphfeed.graph.mapping.chunks import ChunkingMapper
 from graphfeed.graph.mapping.yaml_mapping import YamlMapper
 from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.schema import node_types_of
@@ -24,7 +25,11 @@ class ProjectMappings:
         everything = self._compile(consumer)
         checks.check_keys(everything)
         checks.check_children(everything)
+        checks.check_parents(everything)
         self._compile_python(everything)
+        for each in everything:
+            if each.yaml.chunks:
+                each.mapper = ChunkingMapper(each.mapper, each.mapping, each.yaml.chunks, self.schemas)
         self.peers = checks.find_peers(project, everything)
         """For each record type: the record types that count as one source with it, each with its rank."""
         checks.check_indexed_properties(everything)
@@ -96,7 +101,14 @@ class ProjectMappings:
             layout.keys |= {used: types for _, used, types in each.yaml.key_types}
             if mapping.access:
                 access = mapping.access.model_dump(exclude_defaults=True)
+                if inherited := mapping.access.inherit:
+                    access["inherit"] = (
+                        [(e.label, e.each, e.key) for e in mapping.edges if e.type in inherited],
+                        inherited,
+                    )
                 layout.access[label] = fingerprint(layout.access.get(label), access)
+            if each.yaml.chunks:
+                layout.chunks[label] = each.yaml.chunks.node.node_type.label
             if mapping.node and mapping.embedding:
                 layout.vectors[label, mapping.embedding.property] = mapping.embedding.dimensions
             if mapping.node and mapping.timestamp:

@@ -10,6 +10,7 @@ from graphfeed.graph.mapping.properties import PropertyTypes, check_name, flatte
 from graphfeed.graph.mapping.subgraph import Link, Node, Subgraph
 from graphfeed.graph.model.changes import Content
 from graphfeed.graph.model.schema import (
+    INHERITS,
     PUBLIC,
     TEAM,
     USER,
@@ -19,6 +20,7 @@ from graphfeed.graph.model.schema import (
     NodeSchema,
     SharedSchema,
     grant_schema,
+    inherit_schema,
 )
 from graphfeed.graph.model.values import pack
 
@@ -30,6 +32,8 @@ def fill(content: Content, graph: Subgraph) -> Content:
     if graph.own is not None:
         content.element, content.values = _owned_node(graph, graph.own, content.element, content.values)
         _add_grants(content, graph, graph.own, is_root=True)
+        for parent in graph.parents:
+            _add_inheritance(content, graph, graph.own, parent)
     for child in graph.children.values():
         _add_child(content, graph, child)
     for link in graph.links:
@@ -55,6 +59,8 @@ def _add_child(content: Content, graph: Subgraph, child: Node, base: str | None 
     element, values = _owned_node(graph, child, base, values)
     content.parts.setdefault(element, {})[child.key] = values
     _add_grants(content, graph, child, is_root=False)
+    if graph.inherits and graph.own is not None:
+        _add_inheritance(content, graph, child, graph.own)
 
 
 def _owned_node(graph: Subgraph, node: Node, base: str | None, base_values: Sequence[Any]) -> tuple[str, list[Any]]:
@@ -90,6 +96,16 @@ def _add_grants(content: Content, graph: Subgraph, node: Node, is_root: bool) ->
             id = id or graph.labels.add_element(cache_key, grant_schema(reader_type, _label(node).node_type, is_root))
             keys = readers if is_root else [(reader, node.key) for reader in readers]
             content.parts.setdefault(id, {}).update(dict.fromkeys(keys, ()))
+
+
+def _add_inheritance(content: Content, graph: Subgraph, heir: Node, parent: Node) -> None:
+    is_root = heir is graph.own
+    cache_key = INHERITS, heir.key_label, parent.key_label, is_root
+    id = graph.labels.element_ids.get(cache_key)
+    if id is None:
+        element = inherit_schema(_label(heir).node_type, _label(parent).node_type, is_root)
+        id = graph.labels.add_element(cache_key, element)
+    content.parts.setdefault(id, {})[parent.key if is_root else heir.key] = ()
 
 
 def _add_edge(content: Content, graph: Subgraph, link: Link) -> None:

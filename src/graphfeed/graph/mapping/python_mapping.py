@@ -37,6 +37,7 @@ class PythonMapper:
             raise ConfigError(f"a mapping takes two arguments; write {self._name}(record, graph)", "python") from None
         self._yaml, self._labels, self._native = yaml, labels, from_avro(contract)
         self._restricted = mapping.access is not None
+        self._inherited = mapping.access.inherit if mapping.access else []
         self.record_type, self.elements = yaml.record_type, yaml.elements
         self.fingerprint = code_fingerprint(project.folder, self._function, contract.model)
 
@@ -61,6 +62,8 @@ class PythonMapper:
         try:
             if self._function(self._native(record), graph) is not None:
                 return BadRecord(f"the mapping {self._name} returned something; add to its second argument instead")
+            if self._inherited:
+                graph.inherit_through(self._inherited)
             return fill(content, graph)
         except BadRecord as error:
             return BadRecord(f"the mapping {self._name}: {error}", detail=error.detail)

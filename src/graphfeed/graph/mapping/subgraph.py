@@ -44,7 +44,7 @@ Link = tuple[Node, str, Node, dict[str, Any] | None, str | None]
 class Subgraph:
     """All that one record puts into the graph. Its next version replaces it, and its delete removes it."""
 
-    __slots__ = ("children", "labels", "links", "own", "public", "restricted", "teams", "users")
+    __slots__ = ("children", "inherits", "labels", "links", "own", "parents", "public", "restricted", "teams", "users")
 
     def __init__(self, labels: Labels, own: Node | None, restricted: bool) -> None:
         self.labels, self.own, self.restricted = labels, own, restricted
@@ -53,6 +53,10 @@ class Subgraph:
         self.users: list[str] = []
         self.teams: list[str] = []
         self.public = False
+        self.parents: list[Node] = []
+        """The nodes whose readers may read the record."""
+        self.inherits = False
+        """The record may have parents, also through the YAML keys."""
 
     @property
     def node(self) -> Node:
@@ -88,8 +92,10 @@ class Subgraph:
         if source.key_label is not None and target.key_label is not None:
             self.links.append((source, type, target, dict(properties) if properties else None, reverse))
 
-    def grant(self, *, users: Readers = None, teams: Readers = None, public: bool | None = False) -> None:
-        """Let these read the record's node and its children. Without a grant, nobody can."""
+    def grant(
+        self, *, users: Readers = None, teams: Readers = None, public: bool | None = False, inherit: Node | None = None
+    ) -> None:
+        """Let these read the record's node and its children, as well as whoever reads the shared node `inherit`."""
         if not self.restricted:
             raise BadRecord("grants need the label to be restricted; add `access: {}` beside `python:`")
         if public is not None and type(public) is not bool:
@@ -98,7 +104,23 @@ class Subgraph:
             self.users += _names(users)
         if teams is not None:
             self.teams += _names(teams)
+        if inherit is not None:
+            if not isinstance(inherit, Node) or inherit.owned or self.own is None:
+                raise BadRecord("`inherit` takes a node from shared(), and needs `node:` beside `python:`")
+            if inherit.key_label is not None:
+                self.parents.append(inherit)
+                self.inherits = True
         self.public = self.public or public is True
+
+    def inherit_through(self, types: list[str]) -> None:
+        """Apply `access: {inherit: ...}` to the links that the function has made."""
+        self.inherits = True
+        for source, type, target, _, _ in self.links:
+            if type in types and source is self.own:
+                self.grant(inherit=target)
+            elif type in types and target is self.own and not source.owned:
+                hint = "name the parent with grant(inherit=node), and drop `inherit` from `access`"
+                raise BadRecord(f"a {type} link ends at the record, so it may not come from a parent; {hint}")
 
 
 def _names(readers: Any) -> list[str]:

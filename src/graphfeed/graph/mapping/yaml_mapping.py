@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, Literal
 
-from graphfeed.config.base import ConfigError, Location
+from graphfeed.config.base import ConfigError, Location, unknown
 from graphfeed.config.consumer import Access, Edge, Mapping
 from graphfeed.config.contract import Contract
+from graphfeed.graph.mapping.chunks import ChunkSchemas, check_embedded, chunk_schemas
 from graphfeed.graph.mapping.scope import DecodedRecord, Scope
 from graphfeed.graph.model.changes import Content, Parts
 from graphfeed.graph.model.names import prefixed_key
@@ -15,6 +16,7 @@ from graphfeed.graph.model.schema import (
     PARENT,
     PUBLIC,
     TEAM,
+    TEXT_HASH,
     USER,
     Column,
     EdgeSchema,
@@ -25,6 +27,7 @@ from graphfeed.graph.model.schema import (
     SchemaElement,
     SharedSchema,
     grant_schema,
+    inherit_schema,
 )
 
 _Row = tuple[Content, Key, DecodedRecord]
@@ -44,6 +47,8 @@ class YamlMapper:
         """Each use of a label: its place, and the type of each key property."""
         self.restricted: set[str] = set()
         self._shared, self._access = shared, mapping.access
+        self._inherited = mapping.access.inherit if mapping.access else []
+        self.chunks: ChunkSchemas | None = None
         self._steps: list[_Step] = []
         self._element: str | None = None
         self._values: _Values = lambda _: ()
@@ -90,6 +95,25 @@ class YamlMapper:
     def _compile_node(self, mapping: Mapping, node_type: NodeType, scope: Scope) -> None:
         self._element, self._values = self._compile_owned(node_type, mapping.set, scope, ())
         self._steps += self._compile_edges(mapping.edges, node_type, scope, (), at_root=True)
+        self._check_inherited(mapping)
+        if mapping.embed:
+            check_embedded(mapping, scope)
+            self.chunks = chunk_schemas(node_type)
+            self.elements += self.chunks
+            self.key_types.append((("embed",), self.chunks.node.node_type.label, {TEXT_HASH.name: "string"}))
+
+    def _check_inherited(self, mapping: Mapping) -> None:
+        for name in self._inherited:
+            edges = [edge for edge in mapping.edges if edge.type == name]
+            if not edges and not mapping.python:
+                known = [edge.type for edge in mapping.edges]
+                raise ConfigError(unknown("edge type", name, known), "access", "inherit")
+            if any(edge.owned for edge in edges):
+                cause = f"{name} leads to an owned child, which has the record's readers"
+                raise ConfigError(f"{cause}; name the edge to the record's parent", "access", "inherit")
+            if len({edge.to is None for edge in edges}) > 1:
+                cause = f"{name} edges both start and end at the record, so its parent is not clear"
+                raise ConfigError(f"{cause}; give the edge to the parent a type of its own", "access", "inherit")
 
     def _compile_access(self, access: Access, scope: Scope) -> None:
         for side, node_type, names in (("users", USER, access.users), ("teams", TEAM, access.teams)):
@@ -116,6 +140,8 @@ class YamlMapper:
             for reader, readers in self.readers:
                 grant = self._register(grant_schema(reader, node_type, at_root))
                 steps.append(_grants(grant, scope.top(readers), at_root))
+            if self._inherited and not at_root:
+                steps.append(_from_record(self._register(inherit_schema(node_type, self.record_type.node_type, False))))
         return steps
 
     def _compile_edge(self, edge: Edge, near: NodeType, outer: Scope, at: Location, at_root: bool) -> _Step:
@@ -130,6 +156,7 @@ class YamlMapper:
         ends = (near, far) if edge.to else (far, near)
         link = self._register(EdgeSchema(edge.type, *ends, root, columns, edge.reverse))
         properties = scope.getter(list(edge.properties.values()))
+        inherits = self._register(inherit_schema(near, far, True)) if at_root and edge.type in self._inherited else ""
         below: list[_Step] = []
         if edge.owned:
             node, values = self._compile_owned(far, edge.set, scope, at)
@@ -151,6 +178,8 @@ class YamlMapper:
                     keys = [(parent, *key) if type(key) is tuple else (parent, key) for key in keys]
                 edge_keys = keys if at_root else [(near_key, key) if outgoing else (key, near_key) for key in keys]
                 _add(content.parts, link, edge_keys, properties(record))
+                if inherits:
+                    _add(content.parts, inherits, keys, ())
                 if owned:
                     _add(content.parts, node, keys, values(record))
                     children += [(content, key, record) for key in keys]
@@ -215,6 +244,16 @@ def _grants(link: str, readers: _Keys, at_root: bool) -> _Step:
         for content, key, record in rows:
             if names := readers(record):
                 _add(content.parts, link, names if at_root else [(name, key) for name in names], ())
+
+    return step
+
+
+def _from_record(inherits: str) -> _Step:
+    """A child inherits from its record, and so also from the record's parents."""
+
+    def step(rows: list[_Row]) -> None:
+        for content, key, _ in rows:
+            _add(content.parts, inherits, [key], ())
 
     return step
 

@@ -12,6 +12,7 @@ from graphfeed.graph.model.consumer_state import ConsumerState
 from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.schema import (
     MARKER,
+    MEMBERSHIP,
     PARENT,
     TEAM,
     USER,
@@ -169,7 +170,11 @@ def _overlap(ours: _Writes, record_type: RecordType, theirs: _Writes, other: Rec
     properties, edges = ours.properties(node_type), ours.edges(record_type)
     if names := properties & theirs.properties(node_type):
         return f'the property "{min(names)}"'
-    if common_edges := edges & theirs.edges(other):
+    common_edges = edges & theirs.edges(other)
+    # The members that different producers list add up. The same producer may be this project under a former name.
+    if record_type.producer != other.producer:
+        common_edges = {edge for edge in common_edges if (edge[0], edge[2]) != (MEMBERSHIP, TEAM)}
+    if common_edges:
         return f"{min(common_edges)[0]} edges"
     linked = {end.label for _, source, target, _ in edges for end in (source, target)}
     if labels := linked & ours.child_labels() & theirs.child_labels():

@@ -10,6 +10,7 @@ from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.progress import Partition, PartitionInfo
 from graphfeed.graph.model.schema import (
     GRANT,
+    INHERITS,
     PARENT,
     TEAM,
     EdgeSchema,
@@ -72,6 +73,8 @@ class ConsumerState(msgspec.Struct):
     tasks: set[Task] = set()
     lost: dict[str, LostTopic] = {}
     """By topic, until the graph has been compared with a full read of the source."""
+    model: str = ""
+    """The id of the embedding model that the consumer was last started with."""
 
     @classmethod
     def read(cls, text: str | None) -> ConsumerState:
@@ -164,6 +167,9 @@ class ConsumerState(msgspec.Struct):
         """The labels whose readers this consumer writes."""
         elements = schemas.each(self.uses)
         granted = {edge.target.label for edge in of_class(EdgeSchema, elements) if edge.type == GRANT}
+        for edge in of_class(EdgeSchema, elements):
+            if edge.type == INHERITS and edge.root == "source":
+                granted.add(edge.source.label)
         return granted | _labels_with_public(elements) | self.access.keys()
 
     def needs_consumer(self, layout: Layout) -> bool:

@@ -28,7 +28,7 @@ def includes(load_filter: LoadFilter, element: SchemaElement) -> bool:
     if not isinstance(element, EdgeSchema):
         labels = {element.node_type.label}
     elif is_grant(element):
-        labels = {element.target.label}
+        labels = {element.protected.label}
     elif load_filter.types is None or element.type in load_filter.types:
         labels = {element.source.label, element.target.label}
     else:

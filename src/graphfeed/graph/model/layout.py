@@ -32,6 +32,8 @@ class Layout:
     """The properties to index as text, by label."""
     vectors: dict[tuple[str, str], int] = field(default_factory=dict)
     """The dimensions of each vector index, by label and property."""
+    chunks: dict[str, str] = field(default_factory=dict)
+    """For each label that has `embed`: the label of its chunks."""
     timestamps: dict[str, str] = field(default_factory=dict)
     """The property that Curiosity's time filters use, by label."""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from graphfeed.graph.model.names import key_in
 from graphfeed.graph.model.provenance import NodeState, RecordState
-from graphfeed.graph.model.schema import MARKER, Column, Key, NodeType, PropertyWrite, RecordType
+from graphfeed.graph.model.schema import MARKER, MODEL, VECTOR, Column, Key, NodeType, PropertyWrite, RecordType
 from graphfeed.graph.model.schema_table import SchemaTable
 
 
@@ -100,6 +100,8 @@ class NodeCache:
         for id in node.released:
             element = self.schemas.node(id)
             columns = tuple(column for column in element.columns if column.name not in kept_names)
+            if columns and element.is_chunk:
+                columns += (Column(VECTOR), Column(MODEL))
             labels = tuple(label for label in element.labels if label not in kept_labels)
             if columns or labels:
                 node.write(PropertyWrite(columns, labels, erase=True))

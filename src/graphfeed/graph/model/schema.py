@@ -20,6 +20,8 @@ PROVENANCE = "_gf"
 PUBLIC = "_public"
 GRANT = "CAN_READ"
 MEMBERSHIP = "MEMBER_OF"
+INHERITS = "_INHERITS"
+"""Leads from a node to one whose readers may read it too. No mapping can name this type, so only `access` writes it."""
 
 
 class Column(NamedTuple):
@@ -51,6 +53,12 @@ class NodeType(NamedTuple):
 PARENT = Column("_of")
 """Part of the key of a child that nothing else refers to, so that two records can each have a child number 1."""
 
+TEXT_HASH = Column("_hash")
+"""Part of the key of a chunk, so that a chunk's text never changes."""
+HAS_CHUNK = "HAS_CHUNK"
+VECTOR, MODEL = "embedding", "_model"
+"""The embedder's properties on a chunk. MODEL has the id of the model that has seen the text, or "" until one has."""
+
 USER = NodeType("User", (Column("login"),))
 TEAM = NodeType("Team", (Column("name"),))
 MARKER = NodeType("_Record", (Column("id"),))
@@ -63,6 +71,8 @@ class PropertyWrite(msgspec.Struct, frozen=True, cache_hash=True, order=True):
     columns: tuple[Column, ...]
     labels: tuple[str, ...] = ()
     erase: bool = False
+    needs_vector: bool = False
+    """The node is a chunk. Unless it has a vector, it is marked for the embedder."""
 
 
 # The tags and these field names are stored in graphs, and an element's id is a hash of them. They must not change.
@@ -120,7 +130,11 @@ class NodeSchema(PropertySchema, frozen=True, tag="NodeShape"):
 
     @cached_property
     def write(self) -> PropertyWrite:
-        return PropertyWrite(self.columns, self.labels)
+        return PropertyWrite(self.columns, self.labels, needs_vector=self.is_chunk)
+
+    @property
+    def is_chunk(self) -> bool:
+        return TEXT_HASH in self.node_type.key
 
 
 class SharedSchema(PropertySchema, frozen=True, tag="GiftShape"):
@@ -144,6 +158,11 @@ class EdgeSchema(_Element, frozen=True, tag="EdgeShape"):
     def other(self) -> NodeType:
         """For an edge at the record's own node: the type of its other end."""
         return self.target if self.root == "source" else self.source
+
+    @property
+    def protected(self) -> NodeType:
+        """For a grant: the end that it opens."""
+        return self.source if self.type == INHERITS else self.target
 
     @property
     def signed(self) -> bool:
@@ -172,9 +191,14 @@ def grant_schema(reader: NodeType, node_type: NodeType, is_root: bool) -> EdgeSc
     return EdgeSchema(GRANT, reader, node_type, "target" if is_root else "")
 
 
+def inherit_schema(heir: NodeType, parent: NodeType, heir_is_root: bool) -> EdgeSchema:
+    """The edge by which a record inherits from its parent, or else by which a child inherits from its record."""
+    return EdgeSchema(INHERITS, heir, parent, "source" if heir_is_root else "target")
+
+
 def is_grant(element: SchemaElement) -> bool:
-    """Whether the element is an edge that gives access. A team's membership does that too."""
-    return isinstance(element, EdgeSchema) and element.type in (GRANT, MEMBERSHIP)
+    """Whether the element is an edge that gives access. A team's membership and inheritance do that too."""
+    return isinstance(element, EdgeSchema) and element.type in (GRANT, MEMBERSHIP, INHERITS)
 
 
 def can_be_public(element: SchemaElement) -> bool:

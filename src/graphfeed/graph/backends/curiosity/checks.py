@@ -10,7 +10,10 @@ from graphfeed.graph.backends.curiosity.names import ACCOUNT_FIELDS, ACCOUNTS, g
 from graphfeed.graph.mapping.checks import edges_in
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.schema import (
+    INHERITS,
     MARKER,
+    MEMBERSHIP,
+    TEAM,
     USER,
     EdgeSchema,
     NodeSchema,
@@ -20,12 +23,17 @@ from graphfeed.graph.model.schema import (
 )
 
 _NO_ACCESS = "Curiosity's users and teams cannot be restricted; drop `access`"
+_NO_INHERITANCE = "Curiosity cannot enforce `inherit`; give each record its own `users` and `teams`"
 _ACCOUNT_LABELS = {node_type.label for node_type in ACCOUNTS}
 
 
 def why_unsupported(element: SchemaElement) -> str | None:
     """Return why a workspace cannot store a schema element, and how to fix that, or None if it can."""
     if isinstance(element, EdgeSchema):
+        if element.type == INHERITS and element.root == "source":
+            return _NO_INHERITANCE
+        if (element.type, element.source, element.target) == (MEMBERSHIP, TEAM, TEAM):
+            return "Curiosity's teams do not nest; list all members of each team"
         if element.columns:
             return f"Curiosity's edges have no properties; drop those of {element.type}, or put them on an owned node"
         if grants_reading(element) and element.target in ACCOUNTS:
@@ -58,6 +66,10 @@ def check(project: Project, consumer: str, model: ProjectMappings) -> None:
 def _unsupported_options(mapping: Mapping, model: ProjectMappings) -> Iterator[tuple[Location, str]]:
     if mapping.embedding:
         yield ("embedding",), "graphfeed cannot fill Curiosity's vector indexes; drop `embedding`"
+    if mapping.embed:
+        yield ("embed",), "graphfeed cannot fill Curiosity's vector indexes; drop `embed`"
+    if mapping.access and mapping.access.inherit:
+        yield ("access",), _NO_INHERITANCE
     if mapping.access and mapping.node in _ACCOUNT_LABELS:
         yield ("access",), _NO_ACCESS
     for at, edge in edges_in(mapping.edges):
@@ -77,6 +89,8 @@ def _unsupported_options(mapping: Mapping, model: ProjectMappings) -> Iterator[t
 def _locate(mapping: Mapping, element: SchemaElement) -> Location:
     """Find the key in the mapping's YAML that makes an element which a workspace cannot store."""
     if isinstance(element, EdgeSchema):
+        if element.type == MEMBERSHIP and not element.columns:
+            return ("edges",) if mapping.node else ("edge",)
         if not element.columns:
             return ("access",)
         edges = [at for at, edge in edges_in(mapping.edges) if edge.type == element.type and edge.properties]

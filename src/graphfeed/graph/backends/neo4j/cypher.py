@@ -3,7 +3,7 @@
 from functools import lru_cache
 from itertools import count
 
-from graphfeed.graph.model.schema import PROVENANCE, TEAM, Column, EdgeSchema, NodeType, PropertyWrite
+from graphfeed.graph.model.schema import MODEL, PROVENANCE, TEAM, Column, EdgeSchema, NodeType, PropertyWrite
 
 SIGNATURE = "_by"
 """On a signed edge: the signature of the record that wrote it."""
@@ -79,6 +79,8 @@ def _written(writes: tuple[PropertyWrite, ...], first: int) -> tuple[dict[str, s
     for write in writes:
         for column in write.columns:
             properties[quote(column.name)] = "null" if write.erase else value(column, f"r[{next(indexes)}]")
+        if write.needs_vector:
+            properties[quote(MODEL)] = f"coalesce(n.{MODEL}, '')"
         labels |= dict.fromkeys(map(quote, write.labels), not write.erase)
     return properties, labels
 

@@ -8,10 +8,11 @@ from itertools import islice
 from typing import Any
 
 from graphfeed.errors import GraphfeedError
+from graphfeed.graph.backends.neo4j.access import WITH_READERS, readable
 from graphfeed.graph.backends.neo4j.connection import Connection
 from graphfeed.graph.backends.neo4j.cypher import RECORD
 from graphfeed.graph.backends.neo4j.store import NodeStore
-from graphfeed.graph.backends.neo4j.visibility import Visibility, readable
+from graphfeed.graph.backends.neo4j.visibility import Visibility
 from graphfeed.graph.model.inspection import Hit, SearchScope
 from graphfeed.graph.model.schema import PROVENANCE, NodeType
 from graphfeed.graph.model.schema_table import SchemaTable
@@ -19,7 +20,7 @@ from graphfeed.limits import SEARCH_WORDS
 
 _LARGEST_PAGE = 500
 _INDEXES = "SHOW FULLTEXT INDEXES YIELD name, labelsOrTypes, properties RETURN name, labelsOrTypes, properties"
-_MATCHES = f"CALL db.index.fulltext.queryNodes($index, $text) YIELD node, score WHERE {readable('node')}"
+_MATCHES = f"{WITH_READERS} CALL db.index.fulltext.queryNodes($index, $text) YIELD node, score WHERE {readable('node')}"
 _SEARCH = f"{_MATCHES} RETURN id(node), node, score LIMIT $limit"
 # For speed, this already leaves out the shared nodes that have no readable neighbour. Visibility decides on the rest.
 _SEARCH_SHARED = f"""{_MATCHES} AND (

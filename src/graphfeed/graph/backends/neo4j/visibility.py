@@ -8,32 +8,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from graphfeed.graph.backends.neo4j.access import READERS, WITH_READERS, readable
 from graphfeed.graph.backends.neo4j.cypher import SIGNATURE
 from graphfeed.graph.backends.neo4j.store import NodeStore
 from graphfeed.graph.backends.neo4j.values import key_in_properties, to_python
 from graphfeed.graph.model.names import signature
 from graphfeed.graph.model.nodes import NodeCache
 from graphfeed.graph.model.provenance import NO_VALUE, UNKNOWN_VALUE, NodeState, RecordState
-from graphfeed.graph.model.schema import GRANT, MARKER, MEMBERSHIP, PROVENANCE, PUBLIC, NodeType
+from graphfeed.graph.model.schema import GRANT, MARKER, PROVENANCE, PUBLIC, NodeType
 from graphfeed.graph.model.values import from_native, value_hash
 from graphfeed.graph.plan.references import Reference, references
 
-
-def readable(node: str) -> str:
-    """The Cypher condition that the user $login may read a node, given the $restricted labels."""
-    return f"""(
-      none(label IN labels({node}) WHERE label IN $restricted) OR {node}.{PUBLIC} = true
-      OR EXISTS {{ ({node})<-[:{GRANT}]-(:User {{login: $login}}) }}
-      OR EXISTS {{ ({node})<-[:{GRANT}]-(:Team)<-[:{MEMBERSHIP}]-(:User {{login: $login}}) }}
-    )"""
-
-
-_READABLE = f"UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND {readable('n')} RETURN collect(i)"
-_SIGNATURES = f"""
-MATCH (:User {{login: $login}})-[:{MEMBERSHIP}*0..1]->(reader:User|Team)-[grant:{GRANT}]->()
-WHERE reader.login = $login OR reader:Team
-RETURN collect(DISTINCT grant.{SIGNATURE})
-"""
+_READABLE = f"{WITH_READERS} UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND {readable('n')} RETURN collect(i)"
+_SIGNATURES = f"CALL {{ {READERS} }} MATCH (_reader)-[grant:{GRANT}]->() RETURN collect(DISTINCT grant.{SIGNATURE})"
 
 
 @dataclass

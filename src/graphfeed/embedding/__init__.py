@@ -1,0 +1,1 @@
+"""Embedding models, and the job that gives chunks their vectors."""
