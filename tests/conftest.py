@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.embedding.server import EmbeddingServer
 from tests.support import DELETING, NEWS, TEAMS, Site
 
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
@@ -45,6 +46,13 @@ def named(site, monkeypatch):
 
     yield make
     site.delete_topics(f"{site.sandbox.name}-")
+
+
+@pytest.fixture
+def model():
+    """A stand-in for an embeddings API."""
+    with closing(EmbeddingServer()) as server:
+        yield server
 
 
 def pytest_collection_modifyitems(items):

@@ -27,6 +27,7 @@ FILES = 200_000
 SEARCH_WORDS = 100
 SEARCH_CHARACTERS = 10_000
 ACCESS_DEPTH = 32
+VECTOR_DIMENSIONS = 4096
 
 
 def most_deletes(records: int) -> float:

@@ -79,6 +79,8 @@ def _summary(tally: Tally, seconds: float) -> str:
             parts.append(f"{counts[outcome]:,} {outcome}")
             if outcome in _NOT_LISTED and counts[_NOT_LISTED[outcome]]:
                 parts[-1] += f" ({counts[_NOT_LISTED[outcome]]:,} not listed)"
+    if tally.embedded:
+        parts.append(f"{tally.embedded:,} chunks embedded")
     return f"{', '.join(parts)} in {seconds:.1f} s ({counts['read'] / max(seconds, 0.001):,.0f} records/s)"
 
 

@@ -2,11 +2,11 @@ from argparse import Namespace
 
 from graphfeed.cli.common import Commands, add_command, add_flag, load_project, positive
 from graphfeed.cli.display import json_lines, shorten, table
-lazy from graphfeed.ops.search import search
+lazy from graphfeed.ops.search.searcher import search
 
 
 def add(commands: Commands) -> None:
-    parser = add_command(commands, "search", run, "search the graph's text as one user")
+    parser = add_command(commands, "search", run, "search the graph as one user, by words and by meaning")
     parser.add_argument("text")
     parser.add_argument("--as", dest="login", help="default: nobody, who reads only what is public")
     parser.add_argument("--limit", type=positive, default=10, metavar="N")
@@ -18,8 +18,8 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         json_lines(hit._asdict() for hit in hits)
     elif hits:
-        rows = [(round(hit.score, 2), hit.label, _brief(hit.properties)) for hit in hits]
-        table(["score", "label", "properties"], rows)
+        rows = [(round(hit.score, 2), hit.label, shorten(hit.passage, 200), _brief(hit.properties)) for hit in hits]
+        table(["score", "label", "passage", "properties"], rows)
 
 
 def _brief(properties: dict[str, object]) -> dict[str, object]:

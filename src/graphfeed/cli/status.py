@@ -70,6 +70,7 @@ def _consumer_row(consumer: ConsumerStatus) -> list[Any]:
         "graph differs": consumer.problems,
         "rebuilding": consumer.rebuilding,
         "replay due": consumer.replay_due,
+        f"{consumer.missing_vectors or 0:,} vectors missing": consumer.missing_vectors,
     }
     state = ", ".join(name for name, applies in conditions.items() if applies)
     if not state and consumer.lag:

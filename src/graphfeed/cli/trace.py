@@ -15,6 +15,7 @@ def add(commands: Commands) -> None:
     parser = add_command(commands, "trace", run, "follow one record from its source to the graph")
     parser.add_argument("key", metavar="KEY", help="a JSON list for a key of several fields")
     parser.add_argument("names", nargs="*", metavar="NAME", help="look only in these producers and consumers")
+    parser.add_argument("--as", dest="login", help="also say whether this user may read the record, and why")
     add_flag(parser, "--json", "print JSON Lines")
 
 
@@ -23,7 +24,8 @@ def run(arguments: Namespace) -> None:
     producers, consumers = select_usable(project, arguments.names)
     if not arguments.names:
         producers = list(project.usable_producers())
-    traces = list(trace(Cluster(project), arguments.key, producers, consumers or list(project.usable_consumers())))
+    consumers = consumers or list(project.usable_consumers())
+    traces = list(trace(Cluster(project), arguments.key, producers, consumers, arguments.login))
     if not traces:
         hint = "a key of several fields is a JSON list, and `graphfeed dlq list` shows records without a key"
         raise GraphfeedError(f"no record has that key; {hint}")
@@ -52,6 +54,10 @@ def _show(trace: Trace) -> None:
             _line(node["node"], node["properties"])
         for edge in view.edges:
             _line(f"{edge['from']}-[:{edge['type']}]->{edge['to']}", edge["properties"])
+        if access := view.access:
+            _line(f"{access.login} {'may' if access.may_read else 'may not'} read it:")
+            for reason in access.reasons:
+                _line(f"  {reason}")
     print()
 
 

@@ -5,6 +5,7 @@ import re
 from pydantic import Field, field_validator
 
 from graphfeed.config.base import ConfigError, Model
+from graphfeed.config.embedder import Embedder
 
 _RESERVED_KAFKA_SETTINGS = {
     "enable.auto.commit": "offsets are committed only after the graph",
@@ -59,6 +60,7 @@ class Settings(Model):
     replication: int | None = Field(None, ge=1, description="For new topics. Default: the cluster's own.")
     kafka: dict[str, str | int | float | bool] = Field({}, repr=False, description="Settings for librdkafka.")
     neo4j: Neo4jSettings = Field(default_factory=Neo4jSettings)
+    embedder: Embedder | None = Field(None, description="The model for mappings that have `embed`.")
 
     _name = field_validator("name")(check_name)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from graphfeed.avro.evolution import check_evolution
 from graphfeed.avro.schema import Schema, schema_of
 from graphfeed.config.project import Project
+from graphfeed.embedding.models import open_model
 from graphfeed.errors import ProjectError
 from graphfeed.graph.backends.curiosity import checks as curiosity_checks
 from graphfeed.graph.mapping.compiler import ProjectMappings
@@ -50,6 +51,8 @@ def _check_consumer(project: Project, name: str) -> None:
     model = ProjectMappings(project, name)
     if project.consumer(name).graph == "curiosity":
         curiosity_checks.check(project, name, model)
+    elif model.layout.chunks:
+        open_model(project, threading.Event()).close()
 
 
 def _check_producer(project: Project, name: str) -> None:

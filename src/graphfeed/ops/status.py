@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphfeed.embedding.missing import missing_vectors, refusals
 from graphfeed.errors import GraphfeedError
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
@@ -52,6 +53,8 @@ class ConsumerStatus:
     """Why a worker has failed or is stuck."""
     problems: list[str] = field(default_factory=list)
     """Why the graph differs from the project or the source."""
+    missing_vectors: int | None = None
+    """How many chunks have no vector from the project's model. None if no mapping has `embed`."""
 
 
 @dataclass
@@ -72,7 +75,10 @@ def status(cluster: Cluster, producers: list[str], consumers: list[str]) -> Stat
         state = states.get(name, ProducerState())
         result.producers.append(_producer(name, state, counts["producer", name], errors.get(("producer", name))))
     for name in consumers:
-        result.consumers.append(_consumer(cluster, name, counts["consumer", name], errors.get(("consumer", name))))
+        consumer = _consumer(cluster, name, counts["consumer", name], errors.get(("consumer", name)))
+        if consumer.missing_vectors and (failure := errors.get(("embedder", name))):
+            consumer.last_error = consumer.last_error or failure.text
+        result.consumers.append(consumer)
     return result
 
 
@@ -93,6 +99,10 @@ def _consumer(cluster: Cluster, name: str, dead_letters: int, failure: JobError 
             progress, states = graph.progress(), graph.consumer_states()
         result.replay_due = layout.group in states and states[layout.group].replay_due(layout)
         result.problems = registry.problems(cluster.project, name, layout, states)
+        if layout.chunks:
+            missing = missing_vectors(cluster.project, layout)
+            result.missing_vectors = sum(missing)
+            result.problems += refusals(missing)
     except GraphfeedError as error:
         result.error = str(error)
     else:

@@ -18,10 +18,22 @@ from graphfeed.dlq.dead_letters import DeadLetter
 from graphfeed.errors import BadRecord
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.inspection import Inspector, Neighbour
+from graphfeed.graph.model.inspection import Inspector
 from graphfeed.graph.model.names import node_name
 from graphfeed.graph.model.provenance import RecordState
-from graphfeed.graph.model.schema import MARKER, EdgeSchema, Key, NodeSchema, NodeType, node_types_of
+from graphfeed.graph.model.schema import (
+    GRANT,
+    INHERITS,
+    MARKER,
+    MEMBERSHIP,
+    TEXT_HASH,
+    VECTOR,
+    EdgeSchema,
+    Key,
+    NodeSchema,
+    NodeType,
+    node_types_of,
+)
 from graphfeed.graph.model.values import from_native, key_from_json
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster
@@ -51,6 +63,13 @@ class TracedMessage:
     place: str | None = None
 
 
+class AccessView(msgspec.Struct):
+    login: str
+    may_read: bool
+    reasons: list[str]
+    """Each grant that lets the user read the record, or else why none does."""
+
+
 class RecordView(msgspec.Struct):
     """What a graph holds of the record."""
 
@@ -61,6 +80,7 @@ class RecordView(msgspec.Struct):
     """The record's own node and its children."""
     edges: list[dict[str, Any]] = []
     """All edges of those nodes, whoever wrote them, and the record's edges between other nodes."""
+    access: AccessView | msgspec.UnsetType = msgspec.UNSET
 
 
 @dataclass
@@ -76,8 +96,10 @@ class Trace:
     """By consumer."""
 
 
-def trace(cluster: Cluster, key: str, producers: list[str], consumers: list[str]) -> Iterator[Trace]:
-    """Yields a trace for each producer that has a record with the key."""
+def trace(
+    cluster: Cluster, key: str, producers: list[str], consumers: list[str], login: str | None = None
+) -> Iterator[Trace]:
+    """Yields a trace for each producer that has a record with the key. With `login`, it explains that user's access."""
     project = cluster.project
     letters = open_dead_letters(cluster, producers, consumers).values()
     for producer in producers:
@@ -92,6 +114,8 @@ def trace(cluster: Cluster, key: str, producers: list[str], consumers: list[str]
                 model = ProjectMappings(project, name)
                 with closing(registry.inspect(project, model.schemas)) as graph:
                     found.graphs[name] = _record_view(graph, model, producer, own_key)
+                    if login is not None:
+                        found.graphs[name].access = _access_view(graph, model, producer, own_key, login)
             elif found.messages:
                 log.warning("consumer %s: trace reads only Neo4j, so look the record up in Curiosity itself", name)
         if found.messages or rejected or any(each.sent for each in found.graphs.values()):
@@ -165,16 +189,17 @@ def _record_view(graph: Inspector, model: ProjectMappings, producer: str, record
                 elif isinstance(element, EdgeSchema) and not element.root:
                     starts.setdefault((element.source, part[0]), signature_of(record_type, name))
 
-    # Where a label has had several keys, the current one comes last and wins.
-    node_types = {each.label: each for each in (*node_types_of(model.schemas), *node_types_of(mapper.elements))}
+    node_types = _node_types(model)
     edges: dict[str, dict[str, Any]] = {}
     for (node_type, node_key), signature in starts.items():
         here = names.show(node_name(node_type, node_key))
         if signature is None:
             for node in graph.nodes(node_type, node_key):
+                if TEXT_HASH in node_type.key and VECTOR in node.properties:
+                    node.properties[VECTOR] = f"{len(node.properties[VECTOR])} dimensions"
                 view.nodes.append({"node": here, "labels": node.labels, "properties": node.properties})
         for each in graph.neighbours(node_type, node_key, signature, _MOST_EDGES):
-            there = _show_neighbour(each, node_types, names)
+            there = _show_node(each.labels, each.properties, node_types, names)
             source, target = (here, there) if each.outgoing else (there, here)
             edges[each.edge_id] = {"from": source, "type": each.edge_type, "to": target}
             edges[each.edge_id]["properties"] = each.edge_properties
@@ -193,9 +218,33 @@ def _describe(state: RecordState) -> str:
     return text
 
 
-def _show_neighbour(node: Neighbour, node_types: dict[str, NodeType], names: NodeNames) -> str:
-    for node_type in [node_types[label] for label in node.labels if label in node_types]:
-        values = [from_native(node.properties.get(name)) for name in node_type.key_names]
+def _access_view(graph: Inspector, model: ProjectMappings, producer: str, record_key: Key, login: str) -> AccessView:
+    mapper, names, node_types = model.mappers[producer], NodeNames(model.schemas), _node_types(model)
+    node_type, key = mapper.record_type.node_type, mapper.key(record_key)
+    if not (mapper.record_type.has_node and list(graph.nodes(node_type, key))):
+        return AccessView(login, False, ["the record has no node in the graph"])
+    restricted = model.layout.restricted.union(*(state.restricted for state in graph.consumer_states().values()))
+    if node_type.label not in restricted:
+        return AccessView(login, True, [f"{node_type.label} has no `access`, so anyone may read it"])
+    reasons = []
+    for grant in graph.grants(node_type, key, login):
+        readers = f"-[:{MEMBERSHIP}]->".join(_show_node(*node, node_types, names) for node in grant.readers)
+        heirs = f"<-[:{INHERITS}]-".join(_show_node(*node, node_types, names) for node in grant.heirs)
+        reasons.append(f"{readers}-[:{GRANT}]->{heirs}" if readers else f"public: {heirs}")
+    if reasons:
+        return AccessView(login, True, reasons)
+    why = "neither it nor what it inherits from is public, or granted to the user or to a team of theirs"
+    return AccessView(login, False, [why])
+
+
+def _node_types(model: ProjectMappings) -> dict[str, NodeType]:
+    """By label. Where a label has had several keys, the current one comes last and wins."""
+    return {each.label: each for each in (*node_types_of(model.schemas), *node_types_of(model.layout.elements))}
+
+
+def _show_node(labels: list[str], properties: dict[str, Any], node_types: dict[str, NodeType], names: NodeNames) -> str:
+    for node_type in [node_types[label] for label in labels if label in node_types]:
+        values = [from_native(properties.get(name)) for name in node_type.key_names]
         if None not in values:
             return names.show(node_name(node_type, node_type.join_key(values)))
-    return f"(:{':'.join(node.labels)})"
+    return f"(:{':'.join(labels)})"

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +15,8 @@ from graphfeed.util.tally import Tally
 lazy from graphfeed.consumer.batch_writer import BatchWriter
 lazy from graphfeed.consumer.consume import consume, load_filtered
 lazy from graphfeed.consumer.replay import replay
+lazy from graphfeed.embedding.embedder import embedding
+lazy from graphfeed.embedding.missing import missing_vectors, refusals
 lazy from graphfeed.graph.mapping.compiler import ProjectMappings
 lazy from graphfeed.producer.loop import ProducerLoop
 lazy from graphfeed.producer.session import PollOptions
@@ -55,7 +57,10 @@ class Job:
                 return replay(writer, tally, self.since)
             if self.load_filter:
                 return load_filtered(writer, tally, producers_done)
-            return consume(writer, tally, producers_done if self.once else None)
+            with ExitStack() as beside:
+                if writer.model.layout.chunks and self.worker <= 1:
+                    beside.enter_context(embedding(writer.cluster, self.name, writer.model.layout, stop, tally, client))
+                return consume(writer, tally, producers_done if self.once else None)
 
     def graph_problems(self, project: Project, stop: threading.Event) -> list[str]:
         """Ask the graph of a consumer that ran to its end why it still differs from the project or the source."""
@@ -65,6 +70,7 @@ class Job:
         def ask() -> list[str]:
             layout = ProjectMappings(project, self.name).layout
             with closing(registry.connect(project, self.name, layout)) as graph:
-                return registry.problems(project, self.name, layout, graph.consumer_states())
+                problems = registry.problems(project, self.name, layout, graph.consumer_states())
+            return problems + refusals(missing_vectors(project, layout)) if layout.chunks else problems
 
         return retry_through_outages(ask, stop)

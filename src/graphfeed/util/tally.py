@@ -22,11 +22,14 @@ class Tally:
     """Roughly how many records there are to read, if that is known."""
     ready: bool = False
     """The job has reached its servers, and its last piece of work succeeded."""
+    embedded: int = 0
+    """How many chunks have been given a vector. The embedder's thread writes it."""
 
     def copy(self) -> Tally:
         """Safe while another thread counts, because `dict()` copies in one step."""
-        return Tally(Counter(dict(self.counts)), Counter(dict(self.by_type)), self.total, self.ready)
+        return Tally(Counter(dict(self.counts)), Counter(dict(self.by_type)), self.total, self.ready, self.embedded)
 
     def add(self, other: Tally) -> None:
         self.counts.update(other.counts)
         self.by_type.update(other.by_type)
+        self.embedded += other.embedded

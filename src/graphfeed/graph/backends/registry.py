@@ -4,6 +4,7 @@ from typing import Any
 
 from graphfeed.config.project import Project
 from graphfeed.graph.model import conflicts
+from graphfeed.graph.model.chunks import ChunkStore
 from graphfeed.graph.model.consumer_state import ConsumerState
 from graphfeed.graph.model.inspection import Inspector
 from graphfeed.graph.model.layout import Layout
@@ -11,6 +12,8 @@ from graphfeed.graph.model.protocols import Graph
 from graphfeed.graph.model.schema_table import SchemaTable
 lazy from graphfeed.graph.backends.curiosity.client import Client
 lazy from graphfeed.graph.backends.curiosity.graph import CuriosityGraph
+lazy from graphfeed.graph.backends.neo4j.access import standalone
+lazy from graphfeed.graph.backends.neo4j.chunks import Neo4jChunkStore
 lazy from graphfeed.graph.backends.neo4j.connection import Connection
 lazy from graphfeed.graph.backends.neo4j.graph import Neo4jGraph
 lazy from graphfeed.graph.backends.neo4j.inspector import Neo4jInspector
@@ -28,6 +31,16 @@ def inspect(project: Project, schemas: SchemaTable | None = None, client: Any = 
     """Connect to the project's graph in order to read it. Only the Neo4j back end has an Inspector."""
     teams = project.settings.teams or project.name
     return Neo4jInspector(connect_neo4j(project, client), schemas or SchemaTable(), teams)
+
+
+def chunk_store(project: Project, layout: Layout, model: str, client: Any = None) -> ChunkStore:
+    """`model` is the id of the embedding model. Only the Neo4j back end stores chunks."""
+    return Neo4jChunkStore(connect_neo4j(project, client), layout, model)
+
+
+def access_condition(node: str = "n") -> str:
+    """The Cypher condition that the user $login may read the node in the variable `node`, whose label has `access`."""
+    return standalone(node)
 
 
 def can_inspect(project: Project, consumer: str) -> bool:

@@ -94,6 +94,9 @@ class ProjectMappings:
         for each in everything:
             layout.record_types.add(each.record_type.id)
             layout.restricted |= each.yaml.restricted
+        for each in everything:
+            if each.yaml.chunks and each.mapping.node in layout.restricted:
+                layout.restricted.add(each.yaml.chunks.node.node_type.label)
         for each in own:
             mapping, label = each.mapping, each.record_type.node_type.label
             layout.elements += each.yaml.elements

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from graphfeed.graph.model.changes import Changes
+from graphfeed.graph.model.chunks import Vector
 from graphfeed.graph.model.consumer_state import ConsumerState
 from graphfeed.graph.model.nodes import NodeReader
 from graphfeed.graph.model.progress import Partition, Progress
@@ -48,18 +49,57 @@ class Neighbour(NamedTuple):
     properties: dict[str, Any]
 
 
+class EmbeddedLabel(NamedTuple):
+    label: str
+    chunk_label: str
+    public: tuple[str, ...]
+    """The labels that can be public, among its own and those that it inherits from."""
+
+
 class SearchScope(NamedTuple):
     indexed: Mapping[str, list[str]]
-    """The properties to search, by label."""
+    """The properties to search by words, by label."""
+    embedded: list[EmbeddedLabel]
     restricted: set[str]
     shared: Mapping[str, NodeType]
     """The labels whose nodes can come from another node's record, or can have properties from one."""
+    vectors: set[tuple[str, str]]
+    """The labels and names of the properties that hold a source's own vectors."""
 
 
-class Hit(NamedTuple):
-    score: float
+class Query(NamedTuple):
+    text: str
+    login: str | None
+    limit: int
+    vector: Vector | None = None
+    model: str = ""
+    """The id of the model that gave `vector`. Only the chunks that it has embedded are compared."""
+
+
+class Match(NamedTuple):
     label: str
     properties: dict[str, Any]
+    text_score: float
+    closeness: float | None = None
+    """How near the nearest of the record's chunks is to the query, from 0 to 1. None if it has no vector."""
+    passage: str | None = None
+
+
+class Bookmarks(NamedTuple):
+    """How far the consumers of all projects are."""
+
+    progress: dict[str, dict[Partition, Progress]]
+    states: object
+    """It compares equal for as long as no consumer's state has changed."""
+
+
+class Grant(NamedTuple):
+    """One way in which a user may read a node. Each node on the way is given as its labels and properties."""
+
+    readers: list[tuple[list[str], dict[str, Any]]]
+    """The user, and then the teams up to the one that has the grant. It is empty if the holder is public."""
+    heirs: list[tuple[list[str], dict[str, Any]]]
+    """The node that the grant is on, and then those that inherit it, down to the node in question."""
 
 
 class NodeEditor(NodeReader, Protocol):
@@ -108,8 +148,13 @@ class Inspector(Protocol):
     def rows(self, label: str, names: Sequence[str], order_by: str | None = None) -> Iterator[list[Any]]:
         """These properties of each node with a label."""
 
-    def search(self, scope: SearchScope, text: str, login: str | None, limit: int) -> list[Hit]:
-        """The best matches that the user may read."""
+    def bookmarks(self) -> Bookmarks: ...
+
+    def search(self, scope: SearchScope, query: Query) -> list[Match]:
+        """For each label: the best matches by words and by meaning that the user may read. Any thread may call it."""
+
+    def grants(self, node_type: NodeType, key: Key, login: str) -> list[Grant]:
+        """The grants through which a user may read a node whose label has `access`."""
 
     def query(self, statement: str, write: bool, **parameters: Any) -> AbstractContextManager[QueryResult]:
         """Run a statement that a user wrote in the graph's own language."""

@@ -68,7 +68,7 @@ class Client:
         attempt, has_renewed = 0, False
         while True:
             token = tokens.current() if tokens else None
-            pause = None
+            status, pause = 0, None
             try:
                 response = self._follow_redirects(request, token, dump, auth)
                 status, pause = response.status, self._pause_if_asked(response, attempt)
@@ -88,7 +88,9 @@ class Client:
                 attempt += 1
                 if attempt > policy.times or not retry:
                     tries = f" ({attempt} tries)" if attempt > 1 else ""
-                    raise RetriesExhausted(f"{place}: {error}{tries}") from None
+                    exhausted = RetriesExhausted(f"{place}: {error}{tries}")
+                    exhausted.status = status
+                    raise exhausted from None
                 wait = min(max(backoff(attempt, policy.wait, math.inf), pause or 0), policy.max_wait)
                 log.warning("%s: %s; trying again in %.1fs", place, error.cause, wait)
             except SourceError as error:

@@ -24,6 +24,9 @@ _FAILURES_TO_OPEN = 3
 class RetriesExhausted(SourceError):
     """A request failed with a transient error on every attempt."""
 
+    status = 0
+    """The status of the last response, or 0 if there was none."""
+
 
 def parse_http_date(value: str | None) -> float | None:
     try:

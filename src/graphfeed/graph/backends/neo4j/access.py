@@ -29,8 +29,8 @@ def granted(node: str, readers: str) -> str:
 }}"""
 
 
-def access_condition(node: str = "n") -> str:
-    """The Cypher condition that the user $login may read the node in the variable `node`, whose label has `access`."""
+def standalone(node: str) -> str:
+    """The condition of `granted`, for a user's own statement. It needs no other variable than `node`."""
     return granted(quote(node), f"COLLECT {{ {READERS} }}")
 
 
@@ -41,3 +41,15 @@ WITH_READERS = f"WITH COLLECT {{ {READERS} }} AS readers"
 def readable(node: str) -> str:
     """The condition that the user may read a node of any label, given the $restricted labels."""
     return f"(none(label IN labels({node}) WHERE label IN $restricted) OR {granted(node, 'readers')})"
+
+
+def grant_paths(pattern: str) -> str:
+    """The statement for `Inspector.grants`. `pattern` finds the node `n`. It gives the shortest way to each grant."""
+    return f"""{WITH_READERS} MATCH {pattern} CALL {{ WITH n {ancestors("n")} RETURN _holder }}
+UNWIND [reader IN readers WHERE EXISTS {{ (reader)-[:{GRANT}]->(_holder) }}]
+  + [x IN [0] WHERE _holder.{PUBLIC} | null] AS reader
+MATCH heirs = shortestPath((_holder)<-[:{INHERITS}*0..{ACCESS_DEPTH}]-(n))
+OPTIONAL MATCH (user:User {{login: $login}})
+OPTIONAL MATCH teams = shortestPath((user)-[:{MEMBERSHIP}*0..{ACCESS_DEPTH}]->(reader))
+WHERE all(step IN nodes(teams) WHERE step IN readers)
+RETURN coalesce(nodes(teams), []), nodes(heirs) ORDER BY length(heirs) LIMIT 100"""

@@ -35,6 +35,10 @@ def quote(name: str) -> str:
     return "`" + name.replace("\\", "\\u005C").replace("`", "``") + "`"
 
 
+def properties_of(names: list[str]) -> str:
+    return ", ".join(f"n.{quote(name)}" for name in names)
+
+
 def value(column: Column, source: str) -> str:
     """The expression that turns the number at `source` into a time or date, if the column has such a type."""
     if not column.type:

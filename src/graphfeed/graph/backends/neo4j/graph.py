@@ -10,9 +10,10 @@ from graphfeed.errors import Behind, Fenced, Outage
 from graphfeed.graph.backends.neo4j import cypher
 from graphfeed.graph.backends.neo4j.bookkeeping import NODE_TYPES, Bookkeeping, read_progress, read_states
 from graphfeed.graph.backends.neo4j.connection import Connection, retry_conflicts
+from graphfeed.graph.backends.neo4j.constraints import KeyConstraints
 from graphfeed.graph.backends.neo4j.contention import ContentionPolicy
 from graphfeed.graph.backends.neo4j.errors import OutOfMemory, Violation
-from graphfeed.graph.backends.neo4j.indexes import KeyConstraints, ensure_search
+from graphfeed.graph.backends.neo4j.indexes import ensure_search
 from graphfeed.graph.backends.neo4j.store import NodeStore
 from graphfeed.graph.backends.neo4j.timeout import Timeout
 from graphfeed.graph.model.changes import DELETED, PURGE, Change, Changes, Outcome, elements_used

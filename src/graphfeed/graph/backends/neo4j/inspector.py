@@ -9,17 +9,29 @@ import neo4j
 from neo4j import exceptions
 
 from graphfeed.errors import GraphfeedError, ProjectError
-from graphfeed.graph.backends.neo4j.bookkeeping import read_progress, read_states
+from graphfeed.graph.backends.neo4j.access import grant_paths
+from graphfeed.graph.backends.neo4j.bookkeeping import read_bookmarks, read_progress, read_states
 from graphfeed.graph.backends.neo4j.connection import Connection
 from graphfeed.graph.backends.neo4j.cypher import RECORD, SIGNATURE, TEAMS, every, pattern, quote, stored_node_type
 from graphfeed.graph.backends.neo4j.errors import translate
-from graphfeed.graph.backends.neo4j.search import TextSearch
+from graphfeed.graph.backends.neo4j.indexes import SearchIndexes
+from graphfeed.graph.backends.neo4j.search import find_matches
 from graphfeed.graph.backends.neo4j.store import NodeStore, has_user_data
 from graphfeed.graph.backends.neo4j.values import key_in_properties, python_properties, with_iso_times
 from graphfeed.graph.backends.neo4j.write import PlannedWrite
 from graphfeed.graph.model.changes import Changes
 from graphfeed.graph.model.consumer_state import ConsumerState
-from graphfeed.graph.model.inspection import Hit, Neighbour, QueryResult, SearchScope, StoredEdge, StoredNode
+from graphfeed.graph.model.inspection import (
+    Bookmarks,
+    Grant,
+    Match,
+    Neighbour,
+    Query,
+    QueryResult,
+    SearchScope,
+    StoredEdge,
+    StoredNode,
+)
 from graphfeed.graph.model.names import key_in, node_name, type_id_in
 from graphfeed.graph.model.progress import Partition, Progress
 from graphfeed.graph.model.provenance import read_provenance
@@ -32,6 +44,7 @@ _EDIT_SECONDS = 60
 class Neo4jInspector:
     def __init__(self, connection: Connection, schemas: SchemaTable, teams: str) -> None:
         self._connection, self._schemas, self._teams = connection, schemas, teams
+        self._indexes = SearchIndexes(connection)
 
     def close(self) -> None:
         self._connection.close()
@@ -103,9 +116,15 @@ class Neo4jInspector:
             statement += f" ORDER BY n.{quote(order_by)}"
         return (with_iso_times(row) for (row,) in self._connection.stream(statement))
 
-    def search(self, scope: SearchScope, text: str, login: str | None, limit: int) -> list[Hit]:
-        hits = TextSearch(self._connection, self._schemas, scope, login).find(text, limit)
-        return [hit._replace(properties=with_iso_times(hit.properties)) for hit in hits]
+    def bookmarks(self) -> Bookmarks:
+        return read_bookmarks(self._connection)
+
+    def search(self, scope: SearchScope, query: Query) -> list[Match]:
+        return find_matches(self._connection, self._schemas, self._indexes, scope, query)
+
+    def grants(self, node_type: NodeType, key: Key, login: str) -> list[Grant]:
+        rows = self._connection.ask(grant_paths(pattern(node_type, "$key")), key=key, login=login, teams=self._teams)
+        return [Grant(*([(list(n.labels), python_properties(n)) for n in nodes] for nodes in row)) for row in rows]
 
     @contextmanager
     def query(self, statement: str, write: bool, **parameters: Any) -> Iterator[QueryResult]:

@@ -1,81 +1,64 @@
-"""Full-text search as one user."""
+"""Finds the records that match one user's query, by its words and by its vector."""
 
-import heapq
-import re
-from collections.abc import Generator
-from contextlib import closing
-from itertools import islice
 from typing import Any
 
-from graphfeed.errors import GraphfeedError
 from graphfeed.graph.backends.neo4j.access import WITH_READERS, readable
 from graphfeed.graph.backends.neo4j.connection import Connection
-from graphfeed.graph.backends.neo4j.cypher import RECORD
+from graphfeed.graph.backends.neo4j.cypher import quote
+from graphfeed.graph.backends.neo4j.indexes import SearchIndexes
+from graphfeed.graph.backends.neo4j.nearest import CLOSENESS, HAS_VECTOR, nearest
 from graphfeed.graph.backends.neo4j.store import NodeStore
+from graphfeed.graph.backends.neo4j.text_search import TextSearch
+from graphfeed.graph.backends.neo4j.values import with_iso_times
 from graphfeed.graph.backends.neo4j.visibility import Visibility
-from graphfeed.graph.model.inspection import Hit, SearchScope
-from graphfeed.graph.model.schema import PROVENANCE, NodeType
+from graphfeed.graph.model.inspection import EmbeddedLabel, Match, Query, SearchScope
+from graphfeed.graph.model.schema import HAS_CHUNK
 from graphfeed.graph.model.schema_table import SchemaTable
-from graphfeed.limits import SEARCH_WORDS
 
-_LARGEST_PAGE = 500
-_INDEXES = "SHOW FULLTEXT INDEXES YIELD name, labelsOrTypes, properties RETURN name, labelsOrTypes, properties"
-_MATCHES = f"{WITH_READERS} CALL db.index.fulltext.queryNodes($index, $text) YIELD node, score WHERE {readable('node')}"
-_SEARCH = f"{_MATCHES} RETURN id(node), node, score LIMIT $limit"
-# For speed, this already leaves out the shared nodes that have no readable neighbour. Visibility decides on the rest.
-_SEARCH_SHARED = f"""{_MATCHES} AND (
-  NOT coalesce(node.{PROVENANCE} = '{{}}' OR node.{PROVENANCE} STARTS WITH '{{"g"', false)
-  OR node.{PROVENANCE} ENDS WITH '"f":true}}'
-  OR EXISTS {{ (node)-[e]-(other) WHERE e.{RECORD} IS NOT NULL OR {readable("other")} }}
-) RETURN id(node), node, score"""
+# A node's id can go to another node between two statements, so the label and the access are checked again here.
+_PASSAGES = f"""{WITH_READERS}
+UNWIND $ids AS i MATCH (record) WHERE id(record) = i AND record:%s AND {readable("record")}
+CALL {{
+  WITH record OPTIONAL MATCH (record)-[:{HAS_CHUNK}]->(chunk:%s) WHERE {HAS_VECTOR}
+  RETURN chunk.text AS passage, {CLOSENESS} AS closeness ORDER BY closeness DESC LIMIT 1
+}}
+RETURN collect([i, properties(record), passage, closeness])"""
 
 
-class TextSearch:
-    """One user's search."""
+def find_matches(
+    connection: Connection, schemas: SchemaTable, indexes: SearchIndexes, scope: SearchScope, query: Query
+) -> list[Match]:
+    """For each label: the best matches by words, and the best by meaning. A record that is both comes once."""
+    matches = TextSearch(connection, schemas, indexes, scope, query.login).find(query.text, query.limit)
+    given: dict[str, Any] = {"vector": query.vector, "model": query.model, "login": query.login}
+    given["restricted"] = sorted(scope.restricted)
+    for embedded in scope.embedded if query.vector else []:
+        if index := indexes.vectors(embedded.chunk_label, query.model, len(query.vector or ())):
+            ids = {id for id, match in matches.items() if match.label == embedded.label}
+            ids.update(nearest(connection, embedded, index, query.limit, **given))
+            by_words = {id: matches.pop(id).text_score for id in ids if id in matches}
+            for id, match in _with_passages(connection, schemas, scope, embedded, list(ids), given).items():
+                matches[id] = match._replace(text_score=by_words.get(id, 0.0))
+    return [match._replace(properties=with_iso_times(match.properties)) for match in matches.values()]
 
-    def __init__(self, connection: Connection, schemas: SchemaTable, scope: SearchScope, login: str | None) -> None:
-        self._connection, self._schemas, self._scope, self._login = connection, schemas, scope, login
-        self._user: dict[str, Any] = {"restricted": sorted(scope.restricted), "login": login}
 
-    def find(self, text: str, limit: int) -> list[Hit]:
-        words = text.split()
-        if len(words) > SEARCH_WORDS:
-            raise GraphfeedError(f"a search takes at most {SEARCH_WORDS} words")
-        if not words:
-            return []
-        # In quotes, Lucene takes a word as text and not as an operator.
-        query = " ".join('"' + re.sub(r'(["\\])', r"\\\1", word) + '"' for word in words)
-        indexes = {(*labels, tuple(names)): name for name, labels, names in self._connection.ask(_INDEXES)}
-        hits = []
-        for label, names in self._scope.indexed.items():
-            index = indexes.get((label, tuple(names)))
-            if index is None:
-                raise GraphfeedError(f"the graph has no text index for {label} yet; run `graphfeed consume --once`")
-            if label in self._scope.shared and self._scope.restricted:
-                hits += self._find_shared(self._scope.shared[label], index, query, limit)
-                continue
-            for _, node, score in self._connection.ask(_SEARCH, index=index, text=query, limit=limit, **self._user):
-                hits.append(Hit(score, label, {name: value for name, value in node.items() if name[0] != "_"}))
-        return heapq.nlargest(limit, hits, key=lambda hit: hit.score)
-
-    def _find_shared(self, node_type: NodeType, index: str, query: str, limit: int) -> list[Hit]:
-        """Each property is searched alone, so that a value which the user may not read adds nothing to any result."""
-        hits: dict[int, Hit] = {}
-        for name in self._scope.indexed[node_type.label]:
-            field = re.sub(r"(\W)", r"\\\1", name)
-            with closing(self._visible(node_type, index, f"{field}:({query})", limit)) as matches:
-                for id, hit in islice(((id, hit) for id, hit in matches if name in hit.properties), limit):
-                    hits[id] = hit._replace(score=hit.score + hits[id].score) if id in hits else hit
-        return list(hits.values())
-
-    def _visible(self, node_type: NodeType, index: str, text: str, page: int) -> Generator[tuple[int, Hit]]:
-        """The matches that the user may see, best first, each with only the properties that the user may read."""
-        with self._connection.transaction() as matching, self._connection.transaction() as checking:
-            visibility = Visibility(NodeStore(checking, self._schemas), self._user["restricted"], self._login)
-            result = matching.run(_SEARCH_SHARED, index=index, text=text, **self._user)
-            while rows := result.fetch(page):
-                shown = visibility.visible(node_type, {id: dict(node) for id, node, _ in rows})
-                for id, _, score in rows:
-                    if id in shown:
-                        yield id, Hit(score, node_type.label, shown[id])
-                page = min(4 * page, _LARGEST_PAGE)
+def _with_passages(
+    connection: Connection,
+    schemas: SchemaTable,
+    scope: SearchScope,
+    embedded: EmbeddedLabel,
+    ids: list[int],
+    given: dict[str, Any],
+) -> dict[int, Match]:
+    ((rows,),) = connection.ask(_PASSAGES % (quote(embedded.label), quote(embedded.chunk_label)), ids=ids, **given)
+    shown = {id: properties for id, properties, _, _ in rows}
+    if embedded.label in scope.shared and scope.restricted:
+        with connection.transaction() as transaction:
+            visibility = Visibility(NodeStore(transaction, schemas), given["restricted"], given["login"])
+            shown = visibility.visible(scope.shared[embedded.label], shown)
+    matches = {}
+    for id, _, passage, closeness in rows:
+        if id in shown:
+            properties = {name: value for name, value in shown[id].items() if name[0] != "_"}
+            matches[id] = Match(embedded.label, properties, 0.0, closeness, passage)
+    return matches

@@ -1,0 +1,1 @@
+"""Searches a graph as one user, by words and by meaning."""
