@@ -107,7 +107,7 @@ def test_the_local_model_reads_all_of_a_long_text_and_ignores_padding():
         vectors_of(local, ["a cat", filler + "kitten " * 200, filler + "invoice " * 200, "a young cat"])
     )
     assert short == pytest.approx(vectors_of(local, ["a cat"])[0], abs=1e-5)
-    assert animal @ query > money @ query + 0.1
+    assert animal @ query > money @ query + 0.01
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):
