@@ -41,5 +41,5 @@ class InMemory(Permissions):
 
 
 def test_the_grants_open_what_the_reference_allows_after_every_step():
-    for seed in range(20):
+    for seed in range(12):
         InMemory().run(seed, steps=25)

@@ -55,9 +55,9 @@ def folders(keys):
 
 
 def test_search_gives_each_user_what_the_reference_allows_after_every_step(sandbox):
-    for seed in range(2):
+    for seed in range(3):
         with closing(OnNeo4j(sandbox)) as machine:
-            machine.run(seed, steps=15)
+            machine.run(seed, steps=12)
 
 
 def test_an_edge_made_by_hand_grants_nothing_even_beside_one_that_the_mapping_wrote(machine):
