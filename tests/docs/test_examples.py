@@ -2,11 +2,13 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 
 import pytest
 
+import graphfeed
 from graphfeed.demo.newsroom import LIVE, Newsroom
 from tests.support import ROOT
 
@@ -50,6 +52,22 @@ def test_the_mappings_page(site):
     assert site.column(f"MATCH {path} RETURN [o.number, c.name, l.position, e.amount, p.sku, other.email]") == [
         [number, "A", 1, 2, "nut", "b@example.org"] for number in (1, 2)
     ]
+
+
+def test_the_search_page(site, monkeypatch):
+    write_files(site, "docs/search.md")
+    settings = (site.folder / "graphfeed.yaml").read_text()
+    site.write("graphfeed.yaml", settings.replace("sentence-transformers/", "Xenova/"))
+    titles = {"Lunch menu": "kim", "Reset a password": "kim", "Login problems": "lee"}
+    site.records([{"id": title, "title": title, "readers": [who]} for title, who in titles.items()], "pages")
+    site.sandbox.run(site.project)
+    monkeypatch.chdir(site.folder)
+    assert runpy.run_path("answer.py")["passages"]("I cannot sign in", "kim") == ["Reset a password", "Lunch menu"]
+
+
+def test_the_access_page_shows_the_condition_that_the_function_gives():
+    (statement,) = blocks("docs/access.md", "cypher")
+    assert graphfeed.access_condition("n").replace("`", "").split() == statement.split()[3:-2]
 
 
 def test_the_access_page(site):

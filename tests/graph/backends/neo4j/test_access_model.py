@@ -7,9 +7,9 @@ import pytest
 
 from graphfeed.graph.backends import registry
 from graphfeed.graph.backends.neo4j.access import access_condition
-from graphfeed.ops.search import search_graph
 from tests.graph.access_machine import KEYS, Permissions
 from tests.graph.access_reference import WORD, Item, text_of
+from tests.graph.searching import search_graph
 
 DEPTH = 32
 """The limit that the docs state."""

@@ -11,9 +11,9 @@ from graphfeed.graph.backends.neo4j.visibility import Visibility
 from graphfeed.graph.backends.neo4j.write import PlannedWrite
 from graphfeed.graph.plan import children, references, versions
 from graphfeed.graph.plan.shared_properties import SharedProperties
-from graphfeed.ops.search import search_graph
 from tests.graph.machine import Convergence, run
 from tests.graph.reference import Picture
+from tests.graph.searching import search_graph
 
 KEYS = {"Article": "id", "Page": "id", "Author": "login", "User": "login", "Note": "text"}
 KEYS |= dict.fromkeys(["Tag", "Team", "File"], "name")
