@@ -3,6 +3,8 @@
 Teams and inheritance are followed here, when the graph is read. So closing a parent takes one write.
 """
 
+from textwrap import indent
+
 from graphfeed.graph.backends.neo4j.cypher import quote
 from graphfeed.graph.model.schema import GRANT, INHERITS, MEMBERSHIP, PUBLIC
 from graphfeed.limits import ACCESS_DEPTH
@@ -31,7 +33,7 @@ def granted(node: str, readers: str) -> str:
 
 def standalone(node: str) -> str:
     """The condition of `granted`, for a user's own statement. It needs no other variable than `node`."""
-    return granted(quote(node), f"COLLECT {{ {READERS} }}")
+    return granted(quote(node), f"COLLECT {{\n{indent(READERS, '    ')}\n  }}")
 
 
 WITH_READERS = f"WITH COLLECT {{ {READERS} }} AS readers"
