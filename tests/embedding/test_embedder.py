@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from graphfeed import GraphfeedError
 from tests.embedding.server import WIKI, page, run, use_model, vector, wiki
 from tests.support import wait_for
 
@@ -53,6 +54,14 @@ def test_a_chunk_that_a_users_edge_keeps_loses_its_text_and_vector(site, model):
     assert chunks(site) == [{"text": None, "vector": None}]
     run(site, page(1, "One"))
     assert_embedded(site, ["One"])
+
+
+def test_a_filtered_load_replaces_a_records_chunks_too(site, model):
+    run(wiki(site, model), page(1, "Secret"))
+    site.produce([page(1, "Redacted")], "pages")
+    done = site.command("consume", "--once", "--include-nodes", "Page", "--include-relationships", "IN")
+    assert site.column("MATCH (n:PageChunk) RETURN [n.text, COUNT { (n)<-[:HAS_CHUNK]-() }]") == [["Redacted", 1]]
+    assert "1 chunks wait for a vector" in done.stderr
 
 
 def test_removing_embed_removes_the_chunks(site, model):
@@ -120,10 +129,18 @@ def test_a_model_that_is_down_fails_the_run_after_loading(site, model):
 def test_another_model_embeds_again_from_the_graph(site, model):
     run(wiki(site, model), page(1, "One"))
     model.dimensions = 20
-    with pytest.raises(Exception, match=r"had 48 dimensions, and now have 20.*`embedder\.revision`"):
+    with pytest.raises(GraphfeedError, match=r"had 48 dimensions, and now have 20.*`embedder\.revision`"):
         run(site, page(1, "One"), page(2, "Two"))
+    use_model(site, url=model.url, model="misspelled")
+    model.status = lambda _: 404
+    with pytest.raises(GraphfeedError, match="answered 404"):
+        site.consume()
+    assert chunks(site)[0]["vector"] == pytest.approx(vector("One"), abs=1e-6)
+
+    model.status, model.embedded = lambda _: 200, []
     use_model(site, url=model.url, model="other")
     assert consumer_status(site)["missing_vectors"] == 2
     assert site.consume()["read"] == 0
     assert_embedded(site, ["One", "Two"], "other", 20)
+    assert sorted(model.embedded) == ["One", "Two"]
     assert len(site.sandbox.query("SHOW VECTOR INDEXES YIELD name")) == 1

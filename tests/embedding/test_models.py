@@ -47,7 +47,7 @@ def test_a_transient_failure_is_retried(model):
     assert embed(model, ["a"])["a"] == pytest.approx(vector("a"), abs=1e-6)
 
 
-@pytest.mark.parametrize("status", [400, 413, 422, 500])
+@pytest.mark.parametrize("status", [400, 413, 422, 500, 502, 503])
 def test_only_the_refused_text_gets_no_vector(model, status):
     model.status = lambda texts: status if "c" in texts else 200
     assert [text for text, found in embed(model, list("abcdefg")).items() if found is None] == ["c"]

@@ -55,7 +55,8 @@ class _Embedder(threading.Thread):
         self._project: Project = cluster.project
         self._client, self._settings = client, settings_of(self._project)
         self._model = open_model(self._project, self.stop)
-        self._has_begun = self._error_is_cleared = False
+        self._error_is_cleared = False
+        self._first_vectors: dict[str, Vector | None] = {}
 
     def run(self) -> None:
         """A failure is tried again for as long as the consumer loads. After that, it is the run's error."""
@@ -82,10 +83,11 @@ class _Embedder(threading.Thread):
         return registry.chunk_store(self._project, self._layout, model_id(self._settings), self._client)
 
     def _work(self, store: ChunkStore) -> None:
+        has_begun = False
         while not self.stop.is_set():
             is_last = self.loaded.is_set()
-            self._has_begun = self._has_begun or retry_through_outages(store.begin, self.stop)
-            labels = self._layout.chunks.values() if self._has_begun else []
+            has_begun = has_begun or retry_through_outages(partial(self._begin, store), self.stop)
+            labels = self._layout.chunks.values() if has_begun else []
             found = sum(retry_through_outages(partial(self._embed_page, store, label), self.stop) for label in labels)
             self._report(None)
             if not found and is_last:
@@ -93,13 +95,21 @@ class _Embedder(threading.Thread):
             if not found:
                 self.loaded.wait(_IDLE_SECONDS)
 
+    def _begin(self, store: ChunkStore) -> bool:
+        """Another model's vectors are dropped only once this one has answered, so a misspelled name costs none."""
+        if chunk := store.of_other_model():
+            for vectors in embed_all(self._model, {chunk.hash: self._settings.text_prefix + chunk.text}):
+                self._first_vectors = vectors
+        return store.begin()
+
     def _embed_page(self, store: ChunkStore, label: str) -> int:
         """Returns how many chunks were waiting."""
         with store.waiting(label, _PAGE) as chunks:
             by_hash: dict[str, list[Chunk]] = {}
             for chunk in chunks:
                 by_hash.setdefault(chunk.hash, []).append(chunk)
-            known: dict[str, Vector | None] = store.known_vectors(list(by_hash))
+            known = store.known_vectors(list(by_hash))
+            known |= {hashed: vector for hashed, vector in self._first_vectors.items() if hashed in by_hash}
             self._store(store, label, known, by_hash)
             prefix = self._settings.text_prefix
             texts = {hashed: prefix + same[0].text for hashed, same in by_hash.items() if hashed not in known}

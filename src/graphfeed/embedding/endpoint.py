@@ -17,8 +17,7 @@ from graphfeed.sources.http.retry import RetriesExhausted
 
 _QUERY_SECONDS = 10.0
 _QUERY_RETRY = {"times": 1, "wait": 0.1, "max_wait": 1}
-_MAY_BE_THE_TEXT = (400, 413, 422, 500)
-"""Some servers answer 500 to a text that is too long for them."""
+_REFUSALS = (400, 413, 422)
 
 
 class _Item(msgspec.Struct, gc=False):
@@ -52,13 +51,12 @@ class EndpointModel:
         request = PreparedRequest("POST", self._url, {"content-type": "application/json"}, msgspec.json.encode(body))
         try:
             response = self._client.fetch(request, self._place, retry=retry)
-        except (StatusError, RetriesExhausted) as error:
-            hint = "check `embedder` in graphfeed.yaml: its `url`, `model` and `token`"
-            if error.status in _MAY_BE_THE_TEXT:
-                raise BadRecord(f"{self._place} answered {error.status}; {hint}") from None
-            if isinstance(error, StatusError):
-                raise GraphfeedError(f"{self._place} answered {error.status}; {hint}") from None
-            raise GraphfeedError(str(error)) from None
+        except StatusError as error:
+            cause = f"{self._place} answered {error.status}; check `url`, `model` and `token` in `embedder`"
+            raise (BadRecord if error.status in _REFUSALS else GraphfeedError)(cause) from None
+        except RetriesExhausted as error:
+            # One text can also make a server fail or time out. Only a rate limit has nothing to do with the texts.
+            raise (GraphfeedError if error.status in (403, 429) else BadRecord)(str(error)) from None
         except SourceError as error:
             raise GraphfeedError(str(error)) from None
         return self._vectors(response.body, len(texts))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,13 +14,14 @@ lazy from huggingface_hub import snapshot_download
 lazy from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from graphfeed.config.embedder import Embedder
-from graphfeed.errors import GraphfeedError, ProjectError
+from graphfeed.errors import BadRecord, GraphfeedError, ProjectError
+from graphfeed.util.turns import Turns
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _POOLING, _TOKENIZER, _TOKENIZER_CONFIG = "1_Pooling/config.json", "tokenizer.json", "tokenizer_config.json"
 _FILES = [*_WEIGHTS, *(f"{name}_data" for name in _WEIGHTS), _POOLING, _TOKENIZER, _TOKENIZER_CONFIG]
 _MOST_TOKENS = 512
-_loading = threading.Lock()
+_loading = Turns()
 
 
 class LocalModel:
@@ -35,9 +35,12 @@ class LocalModel:
         self._settings, self._folder = settings, folder
 
     def embed(self, texts: list[str], retry: bool = True) -> Any:
-        with _loading:
+        with _loading.take():
             network = _load(self._folder, self._settings.model, self._settings.revision, self._settings.pooling)
-        return network.embed(texts)
+        try:
+            return network.embed(texts)
+        except tract.TractError:
+            raise BadRecord(f"the model {self._settings.model} fails when it runs; choose another") from None
 
     def close(self) -> None:
         """The model stays loaded, for the other jobs and searches of this process."""

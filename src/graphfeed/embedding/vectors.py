@@ -53,17 +53,18 @@ def embed_all(model: Model, texts: dict[str, str]) -> Generator[dict[str, Vector
         raise error
 
 
-def _embed_batch(model: Model, texts: dict[str, str], retry: bool = True) -> dict[str, Vector | None]:
-    """A batch that the model refuses is halved, until the text that it refuses is alone."""
+def _embed_batch(model: Model, texts: dict[str, str], is_half: bool = False) -> dict[str, Vector | None]:
+    """A batch that fails is halved until the cause is alone. The steps in between get no retries, to save time."""
+    is_in_between = is_half and len(texts) > 1
     try:
-        return dict(zip(texts, vectors_of(model, list(texts.values()), retry or len(texts) == 1), strict=True))
+        return dict(zip(texts, vectors_of(model, list(texts.values()), retry=not is_in_between), strict=True))
     except BadRecord:
-        if retry or len(texts) == 1:
+        if not is_in_between:
             _require_working(model)
     if len(texts) == 1:
         return dict.fromkeys(texts)
     items, middle = list(texts.items()), len(texts) // 2
-    return _embed_batch(model, dict(items[:middle]), False) | _embed_batch(model, dict(items[middle:]), False)
+    return _embed_batch(model, dict(items[:middle]), True) | _embed_batch(model, dict(items[middle:]), True)
 
 
 def _require_working(model: Model) -> None:

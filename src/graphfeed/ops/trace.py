@@ -26,7 +26,6 @@ from graphfeed.graph.model.schema import (
     INHERITS,
     MARKER,
     MEMBERSHIP,
-    TEXT_HASH,
     VECTOR,
     EdgeSchema,
     Key,
@@ -41,6 +40,7 @@ from graphfeed.kafka.envelope import REJECT_SUFFIX, unpack
 from graphfeed.kafka.scan import offset_of, partition_of, scan
 from graphfeed.kafka.schemas import Schemas
 from graphfeed.ops.dead_letters import open_dead_letters
+from graphfeed.ops.search.scope import restricted_labels
 from graphfeed.ops.verify.names import NodeNames, signature_of
 from graphfeed.records.keys import key_reader, key_texts
 from graphfeed.records.times import parse_date, parse_time
@@ -195,7 +195,7 @@ def _record_view(graph: Inspector, model: ProjectMappings, producer: str, record
         here = names.show(node_name(node_type, node_key))
         if signature is None:
             for node in graph.nodes(node_type, node_key):
-                if TEXT_HASH in node_type.key and VECTOR in node.properties:
+                if node_type.is_chunk and VECTOR in node.properties:
                     node.properties[VECTOR] = f"{len(node.properties[VECTOR])} dimensions"
                 view.nodes.append({"node": here, "labels": node.labels, "properties": node.properties})
         for each in graph.neighbours(node_type, node_key, signature, _MOST_EDGES):
@@ -223,8 +223,7 @@ def _access_view(graph: Inspector, model: ProjectMappings, producer: str, record
     node_type, key = mapper.record_type.node_type, mapper.key(record_key)
     if not (mapper.record_type.has_node and list(graph.nodes(node_type, key))):
         return AccessView(login, False, ["the record has no node in the graph"])
-    restricted = model.layout.restricted.union(*(state.restricted for state in graph.consumer_states().values()))
-    if node_type.label not in restricted:
+    if node_type.label not in restricted_labels([model.layout], graph.consumer_states()):
         return AccessView(login, True, [f"{node_type.label} has no `access`, so anyone may read it"])
     reasons = []
     for grant in graph.grants(node_type, key, login):

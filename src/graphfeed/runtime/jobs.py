@@ -1,5 +1,6 @@
 """A job is the unit that a process runs: one producer, one member of a consumer's group, or one replay."""
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -20,6 +21,8 @@ lazy from graphfeed.embedding.missing import missing_vectors, refusals
 lazy from graphfeed.graph.mapping.compiler import ProjectMappings
 lazy from graphfeed.producer.loop import ProducerLoop
 lazy from graphfeed.producer.session import PollOptions
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,11 @@ class Job:
             layout = ProjectMappings(project, self.name).layout
             with closing(registry.connect(project, self.name, layout)) as graph:
                 problems = registry.problems(project, self.name, layout, graph.consumer_states())
-            return problems + refusals(missing_vectors(project, layout)) if layout.chunks else problems
+            if layout.chunks:
+                missing = missing_vectors(project, layout)
+                problems += refusals(missing)
+                if missing.waiting and (self.kind == "replay" or self.load_filter):
+                    log.warning("%d chunks wait for a vector; run `graphfeed consume %s`", missing.waiting, self.name)
+            return problems
 
         return retry_through_outages(ask, stop)

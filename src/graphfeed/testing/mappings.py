@@ -30,6 +30,8 @@ class Mapped:
     users: set[str] = field(default_factory=set)
     teams: set[str] = field(default_factory=set)
     public: bool = False
+    parents: set[Name] = field(default_factory=set)
+    """The nodes whose readers the record inherits."""
 
 
 def map_record(
@@ -47,6 +49,7 @@ def map_record(
     # The readers are reported in fields of their own, so they are not loaded as edges.
     mapped = Mapped(users=set(subgraph.users), teams=set(subgraph.teams), public=subgraph.public)
     subgraph.users, subgraph.teams, subgraph.public = [], [], False
+    mapped.parents, subgraph.parents, subgraph.inherits = set(map(_name_of, subgraph.parents)), [], False
 
     record_type = graph.schemas.add(RecordType("test", "test", label.node_type if label else MARKER, bool(label)))
     graph.apply(Changes([Change(record_type, own_key, 1, None, fill(Content(None, (), {}, {}), subgraph))]))

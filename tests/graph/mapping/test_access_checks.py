@@ -111,7 +111,7 @@ def members_add_up(site, mapping=MEMBERS, graph=""):
     ("first", "second", "adds_up"),
     [
         ((FILE, None), (FILE, None), True),
-        ((FILE, "int"), (FILE, "int"), True),
+        ((FILE, "int"), (FILE, "int"), False),
         ((API, "int"), (API, "int"), True),
         ((FILE, None), (API, None), True),
         ((FILE, None), (API, "int"), True),

@@ -37,6 +37,7 @@ def test_a_python_mappings_properties_are_split_too():
 
     assert chunks({"title": "Text"}, embed="summary", python=mapping) == [("Text", 0)]
     assert 'the property "summary" is not text' in chunks({}, embed="summary", python=mapping)
+    assert "not valid Unicode" in chunks({"title": "x\ud800"}, embed="summary", python=mapping)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_a_python_mappings_properties_are_split_too():
         ({"embed": "title", "others": {"other": {"node": "PageChunk"}}}, "PageChunk is keyed by"),
         (
             {"embed": "title", "others": {"other": {"node": "Page", "set": {"more": "title"}, "embed": "more"}}},
-            "both write PageChunk children",
+            "pages and other both have `embed` on Page",
         ),
     ],
 )

@@ -66,13 +66,11 @@ class CompiledMapping:
             yield ("search_labels",), label, names
 
     def child_labels(self) -> set[str]:
-        labels = {edge.label for _, edge in edges_in(self.mapping.edges) if edge.owned}
-        if self.yaml.chunks:
-            labels.add(self.yaml.chunks.node.node_type.label)
-        return labels
+        return {edge.label for _, edge in edges_in(self.mapping.edges) if edge.owned}
 
     def edge_patterns(self) -> set[tuple[str, str, str, str]]:
-        edges = [edge for edge in of_class(EdgeSchema, self.yaml.elements) if edge.type not in (GRANT, INHERITS)]
+        edges = of_class(EdgeSchema, self.yaml.elements)
+        edges = [edge for edge in edges if edge.type not in (GRANT, INHERITS) and not edge.is_of_chunk]
         return {(edge.type, edge.source.label, edge.target.label, edge.root) for edge in edges}
 
 
@@ -138,14 +136,18 @@ def find_peers(project: Project, mappings: list[CompiledMapping]) -> dict[str, d
     for first, second in itertools.combinations(mappings, 2):
         if first.record_type.node_type != second.record_type.node_type:
             continue
-        # The members that two producers list add up, unless one can be a dump of the other. Curiosity keeps only one
-        # edge between two nodes, so there each producer would remove the other's.
-        may_be_dump = ranks[first] != ranks[second] and _have_one_version_type(project, first, second)
+        # The members that two producers list add up, unless one is a file that can be a dump of the other. Curiosity
+        # keeps only one edge between two nodes, so there each producer would remove the other's.
+        may_be_dump = not (ranks[first] and ranks[second]) and _have_one_version_type(project, first, second)
         members_add_up = not may_be_dump and project.consumer(first.consumer).graph != "curiosity"
         if overlap := _overlap(first, second, members_add_up):
             _check_one_source(project, first, second, overlap)
             joined = list(dict.fromkeys(sources[first] + sources[second]))
             sources |= dict.fromkeys(joined, joined)
+    for first, second in itertools.combinations([each for each in mappings if each.mapping.embed], 2):
+        if first.mapping.node == second.mapping.node and second not in sources[first]:
+            cause = f"{first.producer} and {second.producer} both have `embed` on {first.mapping.node}"
+            raise ProjectError(f"{second.place('embed')}: {cause}; keep it in one of them (see {first.place('embed')})")
     return {each.record_type.id: {peer.record_type.id: ranks[peer] for peer in sources[each]} for each in mappings}
 
 

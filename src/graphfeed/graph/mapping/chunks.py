@@ -17,6 +17,7 @@ from graphfeed.graph.mapping.scope import DecodedRecord, Scope
 from graphfeed.graph.model.changes import Content, Mapper
 from graphfeed.graph.model.names import prefixed_key
 from graphfeed.graph.model.schema import (
+    CHUNK_SUFFIX,
     HAS_CHUNK,
     PARENT,
     TEXT_HASH,
@@ -37,7 +38,7 @@ class ChunkSchemas(NamedTuple):
 
 
 def chunk_schemas(record: NodeType) -> ChunkSchemas:
-    chunk = NodeType(f"{record.label}Chunk", (PARENT, TEXT_HASH))
+    chunk = NodeType(record.label + CHUNK_SUFFIX, (PARENT, TEXT_HASH))
     node = NodeSchema(chunk, (Column("text"), Column("position")))
     return ChunkSchemas(node, EdgeSchema(HAS_CHUNK, record, chunk, "source"), inherit_schema(chunk, record, False))
 

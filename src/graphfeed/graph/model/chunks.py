@@ -20,10 +20,13 @@ class MissingVectors(NamedTuple):
 class ChunkStore(Protocol):
     """The chunks of one consumer, as one model sees them. Every method may raise Outage."""
 
+    def of_other_model(self) -> Chunk | None:
+        """Any chunk that has a vector from another model."""
+
     def begin(self) -> bool:
         """Make this the consumer's model, and let every chunk wait that has no vector from it.
 
-        Returns False, and does nothing, if the consumer has not opened the graph yet.
+        Returns False, and does nothing, unless the graph has this consumer's mapping as its current one.
         """
 
     def waiting(self, label: str, limit: int) -> AbstractContextManager[list[Chunk]]:

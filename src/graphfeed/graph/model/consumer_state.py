@@ -9,8 +9,6 @@ from graphfeed.errors import Behind, Fenced, GraphfeedError
 from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.progress import Partition, PartitionInfo
 from graphfeed.graph.model.schema import (
-    GRANT,
-    INHERITS,
     PARENT,
     TEAM,
     EdgeSchema,
@@ -166,10 +164,7 @@ class ConsumerState(msgspec.Struct):
     def protected(self, schemas: SchemaTable) -> set[str]:
         """The labels whose readers this consumer writes."""
         elements = schemas.each(self.uses)
-        granted = {edge.target.label for edge in of_class(EdgeSchema, elements) if edge.type == GRANT}
-        for edge in of_class(EdgeSchema, elements):
-            if edge.type == INHERITS and edge.root == "source":
-                granted.add(edge.source.label)
+        granted = {edge.protected.label for edge in of_class(EdgeSchema, elements) if edge.is_from_access}
         return granted | _labels_with_public(elements) | self.access.keys()
 
     def needs_consumer(self, layout: Layout) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphfeed.graph.model.changes import Content, LoadFilter, Parts
-from graphfeed.graph.model.schema import PUBLIC, EdgeSchema, RecordType, SchemaElement, is_grant
+from graphfeed.graph.model.schema import CHUNK_SUFFIX, PUBLIC, EdgeSchema, RecordType, SchemaElement, is_grant
 from graphfeed.graph.model.schema_table import SchemaTable
 
 
@@ -24,8 +24,13 @@ def not_public(element: SchemaElement, values: Sequence[Any]) -> list[Any]:
 
 
 def includes(load_filter: LoadFilter, element: SchemaElement) -> bool:
-    """An edge needs its type and both its labels. A grant needs only the label that it protects."""
-    if not isinstance(element, EdgeSchema):
+    """An edge needs its type and both its labels. A grant needs only the label that it protects.
+
+    Chunks go with their record's label. Otherwise they could keep a text that the record no longer has.
+    """
+    if chunk_types := [node_type for node_type in element.node_types if node_type.is_chunk]:
+        labels = {chunk_types[0].label.removesuffix(CHUNK_SUFFIX)}
+    elif not isinstance(element, EdgeSchema):
         labels = {element.node_type.label}
     elif is_grant(element):
         labels = {element.protected.label}

@@ -100,7 +100,7 @@ class NodeCache:
         for id in node.released:
             element = self.schemas.node(id)
             columns = tuple(column for column in element.columns if column.name not in kept_names)
-            if columns and element.is_chunk:
+            if columns and element.node_type.is_chunk:
                 columns += (Column(VECTOR), Column(MODEL))
             labels = tuple(label for label in element.labels if label not in kept_labels)
             if columns or labels:

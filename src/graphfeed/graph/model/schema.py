@@ -42,6 +42,10 @@ class NodeType(NamedTuple):
     def key_names(self) -> list[str]:
         return [column.name for column in self.key]
 
+    @property
+    def is_chunk(self) -> bool:
+        return TEXT_HASH in self.key
+
     def split_key(self, key: Key) -> Sequence[Any]:
         """Returns one value for each column of the key."""
         return key if len(self.key) > 1 else (key,)
@@ -55,7 +59,7 @@ PARENT = Column("_of")
 
 TEXT_HASH = Column("_hash")
 """Part of the key of a chunk, so that a chunk's text never changes."""
-HAS_CHUNK = "HAS_CHUNK"
+HAS_CHUNK, CHUNK_SUFFIX = "HAS_CHUNK", "Chunk"
 VECTOR, MODEL = "embedding", "_model"
 """The embedder's properties on a chunk. MODEL has the id of the model that has seen the text, or "" until one has."""
 
@@ -130,11 +134,7 @@ class NodeSchema(PropertySchema, frozen=True, tag="NodeShape"):
 
     @cached_property
     def write(self) -> PropertyWrite:
-        return PropertyWrite(self.columns, self.labels, needs_vector=self.is_chunk)
-
-    @property
-    def is_chunk(self) -> bool:
-        return TEXT_HASH in self.node_type.key
+        return PropertyWrite(self.columns, self.labels, needs_vector=self.node_type.is_chunk)
 
 
 class SharedSchema(PropertySchema, frozen=True, tag="GiftShape"):
@@ -163,6 +163,15 @@ class EdgeSchema(_Element, frozen=True, tag="EdgeShape"):
     def protected(self) -> NodeType:
         """For a grant: the end that it opens."""
         return self.source if self.type == INHERITS else self.target
+
+    @property
+    def is_from_access(self) -> bool:
+        """Whether it shows that the protected end has `access`. A chunk inherits even if its record is open."""
+        return self.type == GRANT or (self.type == INHERITS and self.root == "source")
+
+    @property
+    def is_of_chunk(self) -> bool:
+        return self.other.is_chunk
 
     @property
     def signed(self) -> bool:

@@ -14,13 +14,18 @@ def search_scope(layouts: list[Layout], states: dict[str, ConsumerState]) -> Sea
     schemas = layouts[0].schemas
     indexed = {label: names for layout in layouts for label, names in layout.text.items()}
     chunks = {label: chunk_label for layout in layouts for label, chunk_label in layout.chunks.items()}
-    restricted = {label for layout in layouts for label in layout.restricted}
-    restricted.update(label for state in states.values() for label in state.restricted)
+    restricted = restricted_labels(layouts, states)
     shared = _shared_labels(states, schemas, restricted)
     for layout in layouts:
         _require_current(layout, states, bool(restricted and (indexed.keys() | chunks.keys()) & shared.keys()))
     embedded = [EmbeddedLabel(label, chunks[label], _public_ancestors(label, schemas)) for label in sorted(chunks)]
     return SearchScope(indexed, embedded, restricted, shared, {each for layout in layouts for each in layout.vectors})
+
+
+def restricted_labels(layouts: list[Layout], states: dict[str, ConsumerState]) -> set[str]:
+    """The labels that have `access` in the project's files, or for any consumer that the graph knows."""
+    labels = {label for layout in layouts for label in layout.restricted}
+    return labels | {label for state in states.values() for label in state.restricted}
 
 
 def _public_ancestors(label: str, schemas: SchemaTable) -> tuple[str, ...]:
@@ -53,6 +58,9 @@ def _require_current(layout: Layout, states: dict[str, ConsumerState], reads_sha
     for label, access in layout.access.items():
         if own.access.get(label, access) != access:
             hint = f"run `graphfeed replay {consumer}`"
+            if layout.fingerprint in own.replaced:
+                hint = "the graph follows a newer mapping than these files, so load the current project"
+                raise Rebuilding(f"the `access` of {label.strip('-')} has changed; {hint}")
             raise Rebuilding(
                 f"the `access` of {label.strip('-')} has changed, and the graph has the old grants; {hint}"
             )

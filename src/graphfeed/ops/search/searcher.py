@@ -22,6 +22,7 @@ from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.ops.search.ranking import Hit, rank
 from graphfeed.ops.search.scope import search_scope
+from graphfeed.util.turns import Turns
 lazy from graphfeed.embedding.vectors import vectors_of
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,9 @@ log = logging.getLogger(__name__)
 _OFFSETS_SECONDS = 5
 """How long the groups' offsets are kept. Older ones still show a graph that was emptied, or restored to before them."""
 
-_searchers: weakref.WeakKeyDictionary[Project, Searcher] = weakref.WeakKeyDictionary()
-_opening = threading.Lock()
+_projects: weakref.WeakKeyDictionary[Project, tuple[Turns, dict[int, Searcher]]] = weakref.WeakKeyDictionary()
+"""Each project's searcher, by process id."""
+_loading = threading.Lock()
 
 
 def search(project: Project | str | Path, text: str, login: str | None = None, limit: int = 10) -> list[Hit]:
@@ -41,14 +43,20 @@ def search(project: Project | str | Path, text: str, login: str | None = None, l
     if not isinstance(project, Project):
         folder = Path(project).absolute()
         files = [*folder.glob("*.y*ml"), *folder.glob("*ers/*.y*ml"), *folder.glob(".env")]
-        project = _load(folder, tuple(file.stat().st_mtime_ns for file in files))
-    with _opening:
-        searcher = _searchers.get(project)
-        # A forked worker of a web server must not use its parent's connections.
-        if searcher is None or searcher.process != os.getpid():
-            searcher = _searchers[project] = Searcher(project.varied({}, {}))
-            weakref.finalize(project, searcher.close)
-    return searcher.search(text, login, limit)
+        with _loading:
+            project = _load(folder, tuple(file.stat().st_mtime_ns for file in files))
+    return _searcher(project).search(text, login, limit)
+
+
+def _searcher(project: Project) -> Searcher:
+    """A forked worker of a web server gets a new one, since it must not use its parent's connections."""
+    opening, searchers = _projects.setdefault(project, (Turns(), {}))
+    with opening.take():
+        if os.getpid() not in searchers:
+            # The searcher gets a copy, so that it does not keep the project alive.
+            searchers[os.getpid()] = Searcher(project.varied({}, {}))
+            weakref.finalize(project, searchers[os.getpid()].close)
+    return searchers[os.getpid()]
 
 
 @lru_cache(16)
@@ -58,7 +66,7 @@ def _load(folder: Path, _modified: tuple[int, ...]) -> Project:
 
 class Searcher:
     def __init__(self, project: Project) -> None:
-        self.process, self._project = os.getpid(), project
+        self._process, self._project = os.getpid(), project
         schemas = SchemaTable()
         self._consumers = [name for name in project.usable_consumers() if registry.can_inspect(project, name)]
         self._layouts = [ProjectMappings(project, name, schemas).layout for name in self._consumers]
@@ -73,10 +81,10 @@ class Searcher:
         self._scope: tuple[object, SearchScope] | None = None
         """The scope, after the consumers' stored states that it was worked out from."""
         self._committed: dict[str, Offsets] = {}
-        self._committed_until, self._asking_kafka = 0.0, threading.Lock()
+        self._committed_until, self._asking_kafka = 0.0, Turns()
 
     def close(self) -> None:
-        if self.process == os.getpid():
+        if self._process == os.getpid():
             self._graph.close()
             if self._model:
                 self._model.close()
@@ -128,7 +136,7 @@ class Searcher:
         return None
 
     def _committed_offsets(self, renew: bool) -> dict[str, Offsets]:
-        with self._asking_kafka:
+        with self._asking_kafka.take():
             if renew or time.monotonic() > self._committed_until:
                 committed = {}
                 for name in self._consumers:

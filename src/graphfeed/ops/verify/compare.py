@@ -10,7 +10,7 @@ from typing import Any
 from graphfeed.graph.model.inspection import StoredEdge, StoredNode
 from graphfeed.graph.model.names import type_id_in
 from graphfeed.graph.model.provenance import Provenance
-from graphfeed.graph.model.schema import GRANT, INHERITS, PUBLIC, Column, is_grant, node_type_id
+from graphfeed.graph.model.schema import PUBLIC, Column, is_grant, node_type_id
 from graphfeed.graph.model.values import digest, from_native, to_native, value_hash
 from graphfeed.ops.verify.differences import Difference, Fault
 from graphfeed.ops.verify.names import NodeNames, show_value
@@ -34,7 +34,7 @@ class GraphComparison:
         self._restricted: set[str] = set()
         for edge in filter(is_grant, topics.edge_elements()):
             self._granting_ends[edge.type, node_type_id(edge.source), node_type_id(edge.target)] = edge.root or "target"
-            if edge.type == GRANT or (edge.type == INHERITS and edge.root == "source"):
+            if edge.is_from_access:
                 self._restricted.add(node_type_id(edge.protected))
 
     def differences(self) -> Iterator[Difference]:

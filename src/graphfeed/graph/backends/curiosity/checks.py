@@ -30,7 +30,7 @@ _ACCOUNT_LABELS = {node_type.label for node_type in ACCOUNTS}
 def why_unsupported(element: SchemaElement) -> str | None:
     """Return why a workspace cannot store a schema element, and how to fix that, or None if it can."""
     if isinstance(element, EdgeSchema):
-        if element.type == INHERITS and element.root == "source":
+        if element.type == INHERITS and element.is_from_access:
             return _NO_INHERITANCE
         if (element.type, element.source, element.target) == (MEMBERSHIP, TEAM, TEAM):
             return "Curiosity's teams do not nest; list all members of each team"

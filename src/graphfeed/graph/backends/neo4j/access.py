@@ -46,10 +46,13 @@ def readable(node: str) -> str:
 
 
 def grant_paths(pattern: str) -> str:
-    """The statement for `Inspector.grants`. `pattern` finds the node `n`. It gives the shortest way to each grant."""
+    """The statement for `Inspector.grants`. `pattern` finds the node `n`. It gives the shortest way to each grant.
+
+    A null reader stands for the public.
+    """
     return f"""{WITH_READERS} MATCH {pattern} CALL {{ WITH n {ancestors("n")} RETURN _holder }}
 UNWIND [reader IN readers WHERE EXISTS {{ (reader)-[:{GRANT}]->(_holder) }}]
-  + [x IN [0] WHERE _holder.{PUBLIC} | null] AS reader
+  + CASE WHEN _holder.{PUBLIC} THEN [null] ELSE [] END AS reader
 MATCH heirs = shortestPath((_holder)<-[:{INHERITS}*0..{ACCESS_DEPTH}]-(n))
 OPTIONAL MATCH (user:User {{login: $login}})
 OPTIONAL MATCH teams = shortestPath((user)-[:{MEMBERSHIP}*0..{ACCESS_DEPTH}]->(reader))

@@ -24,7 +24,7 @@ NODE_TYPES = [NodeType(label, (Column("id"),)) for label in ("_Consumer", "_Prog
 
 _TIMEOUT_SECONDS = 60
 _LOCK = locking("MERGE (n:_Consumer {id: $group})")
-_STATE = "MATCH (c:_Consumer {id: $group}) RETURN c.mappings"
+STATE = "MATCH (c:_Consumer {id: $group}) RETURN c.mappings"
 _STATES = "MATCH (c:_Consumer) RETURN collect([c.id, c.mappings])"
 _STORE = "MATCH (c:_Consumer {id: $group}) SET c.mappings = $state, c.version = $version, c.opened_at = datetime()"
 _DROP = "MATCH (c:_Consumer {id: $group}) DELETE c"
@@ -143,7 +143,7 @@ class Bookkeeping:
 
     def edit(self, change: Callable[[ConsumerState], object]) -> None:
         with self._transaction() as transaction:
-            if transaction.run(_STATE, group=self._group).single():
+            if transaction.run(STATE, group=self._group).single():
                 with self._editing(transaction, self._group) as state:
                     change(state)
 
@@ -241,6 +241,6 @@ class Bookkeeping:
     def _editing(self, transaction: Transaction, group: str) -> Iterator[ConsumerState]:
         """Lock and read a group's state, and store it again when the block ends."""
         transaction.run(_LOCK, group=group).consume()
-        state = ConsumerState.read(transaction.run(_STATE, group=group).single(strict=True)[0])
+        state = ConsumerState.read(transaction.run(STATE, group=group).single(strict=True)[0])
         yield state
         transaction.run(_STORE, group=group, state=state.to_text(), version=version("graphfeed")).consume()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from graphfeed.errors import Fenced, GraphfeedError, Outage
 from graphfeed.graph.backends.neo4j import cypher
-from graphfeed.graph.backends.neo4j.bookkeeping import Bookkeeping
+from graphfeed.graph.backends.neo4j.bookkeeping import STATE, Bookkeeping
 from graphfeed.graph.backends.neo4j.connection import Connection, retry_conflicts
 from graphfeed.graph.backends.neo4j.cypher import quote
 from graphfeed.graph.backends.neo4j.indexes import dimensions_changed, drop_other_chunk_vectors, ensure_chunk_vectors
@@ -20,11 +20,13 @@ _HASH = TEXT_HASH.name
 _TURN_SECONDS = 600
 """Neo4j ends an embedder's turn after this long, in case its process has frozen."""
 _TAKE_TURN = cypher.locking("MERGE (n:_Turn {id: $turn})")
-_STATE = "MATCH (c:_Consumer {id: $group}) RETURN c.mappings"
+_LOCK_STATE = cypher.locking("MATCH (n:_Consumer {id: $group})")
 
 # Each of these has %s in place of the label. A chunk has no text once its record is gone and a user's edge keeps it.
 _WAITING = f"""MATCH (n:%s) WHERE n.{MODEL} = '' AND n.{_HASH} IS NOT NULL AND n.text IS NOT NULL
 RETURN id(n), n.{_HASH}, n.text LIMIT $limit"""
+_OF_OTHER_MODEL = f"""MATCH (n:%s) WHERE n.{MODEL} > '' AND n.{MODEL} <> $model
+AND n.{_HASH} IS NOT NULL AND n.text IS NOT NULL RETURN id(n), n.{_HASH}, n.text LIMIT 1"""
 _KNOWN = f"""UNWIND $hashes AS hash
 CALL {{ WITH hash MATCH (n:%s {{{MODEL}: $model, {_HASH}: hash}}) RETURN n.{VECTOR} AS vector LIMIT 1 }}
 RETURN hash, vector"""
@@ -48,8 +50,14 @@ class Neo4jChunkStore:
     def close(self) -> None:
         self._connection.close()
 
+    def of_other_model(self) -> Chunk | None:
+        for label in self._labels:
+            for row in self._connection.ask(_OF_OTHER_MODEL % quote(label), model=self._model):
+                return Chunk(*row)
+        return None
+
     def begin(self) -> bool:
-        if not self._connection.ask(_STATE, group=self._layout.group):
+        if self._state().current != self._layout.fingerprint:
             return False
         bookkeeping = Bookkeeping(self._connection, self._layout)
         retry_conflicts(lambda: bookkeeping.edit(lambda state: setattr(state, "model", self._model)))
@@ -84,16 +92,15 @@ class Neo4jChunkStore:
         def write() -> None:
             with self._connection.transaction(_TURN_SECONDS) as transaction:
                 store = NodeStore(transaction, self._layout.schemas)
-                state = store.run(_STATE, group=self._layout.group)
-                if state and ConsumerState.read(state[0]).model not in ("", self._model):
-                    raise Fenced("fenced: the consumer was started with another embedding model; restart this one")
-                for dimensions in {len(vector) for _, vector in vectors if vector is not None}:
-                    self._require_index(label, dimensions)
-                # Under the lock, a chunk cannot lose its text between the check and the write.
+                # Under these locks, the model cannot change, and a chunk cannot lose its text, until the commit.
+                store.run(_LOCK_STATE, group=self._layout.group)
+                self._require_own_model()
                 store.run(cypher.LOCK, ids=sorted(chunk.id for chunk, _ in vectors))
                 rows = [[chunk.id, chunk.hash, vector] for chunk, vector in vectors]
                 store.run(_STORE % quote(label), rows=rows, model=self._model)
 
+        for dimensions in {len(vector) for _, vector in vectors if vector is not None}:
+            self._require_index(label, dimensions)
         retry_conflicts(write)
 
     def missing(self) -> MissingVectors:
@@ -101,8 +108,17 @@ class Neo4jChunkStore:
         refused = sum(refused for _, refused in counts)
         return MissingVectors(sum(total for total, _ in counts) - refused, refused)
 
+    def _state(self) -> ConsumerState:
+        rows = self._connection.ask(STATE, group=self._layout.group)
+        return ConsumerState.read(rows[0][0] if rows else None)
+
+    def _require_own_model(self) -> None:
+        if self._state().model not in ("", self._model):
+            raise Fenced("fenced: the consumer was started with another embedding model; restart this one")
+
     def _require_index(self, label: str, dimensions: int) -> None:
         if label not in self._dimensions:
+            self._require_own_model()
             self._dimensions[label] = ensure_chunk_vectors(self._connection, label, self._model, dimensions)
         if dimensions != self._dimensions[label]:
             raise GraphfeedError(dimensions_changed(self._dimensions[label], dimensions))
