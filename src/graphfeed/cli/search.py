@@ -18,8 +18,14 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         json_lines(hit._asdict() for hit in hits)
     elif hits:
-        rows = [(round(hit.score, 2), hit.label, shorten(hit.passage, 200), _brief(hit.properties)) for hit in hits]
-        table(["score", "label", "passage", "properties"], rows)
+        header = ["score", "label", "properties"]
+        rows = [[round(hit.score, 2), hit.label, _brief(hit.properties)] for hit in hits]
+        # A passage that is a whole short property is in the table already.
+        if any(hit.passage not in _brief(hit.properties).values() for hit in hits):
+            header.insert(2, "passage")
+            for row, hit in zip(rows, hits, strict=True):
+                row.insert(2, shorten(hit.passage, 200))
+        table(header, rows)
 
 
 def _brief(properties: dict[str, object]) -> dict[str, object]:
