@@ -10,7 +10,7 @@ from pathlib import Path
 
 from confluent_kafka.admin import AdminClient
 
-from benchmarks import latency, loads, report, scale, sources
+from benchmarks import chunks, latency, loads, report, scale, search, sources
 from benchmarks.neocarta import against_neocarta
 from benchmarks.nodestream import against_nodestream
 from benchmarks.shapes import SHAPES
@@ -27,6 +27,8 @@ SUITES = {
     "workers": loads.workers,
     "latency": latency.latency,
     "start-up": loads.start_up,
+    "chunks": chunks.chunks,
+    "search": search.search,
     "scale": scale.scale,
 }
 
@@ -73,6 +75,16 @@ def main():
     parser.add_argument("--seed", type=int, default=2, help="of the generated records; default: %(default)s")
     parser.add_argument("--neocarta", metavar="PYTHON", help="an interpreter that has neocarta 0.8")
     parser.add_argument("--nodestream", metavar="PYTHON", help="an interpreter that has nodestream 0.16 for Neo4j")
+    parser.add_argument(
+        "--cocoindex",
+        metavar="PYTHON",
+        help="an interpreter that has CocoIndex 1.0.26 for Neo4j, httpx and semantic-text-splitter",
+    )
+    parser.add_argument("--pages", type=int, default=3000, help="of 3 chunks each, for `chunks`; default: %(default)s")
+    parser.add_argument(
+        "--local-chunks", type=int, default=1500, help="for the local model, or 0; default: %(default)s"
+    )
+    parser.add_argument("--search-chunks", type=int, default=100_000, help="for `search`; default: %(default)s")
     parser.add_argument("--plugins", type=Path, help="a folder of Neo4j plug-ins: nodestream needs APOC")
     parser.add_argument("--dumps", type=Path, help="a folder that keeps the generated dumps between runs")
     parser.add_argument("--chart", type=Path, default=Path("benchmark.svg"), help="default: %(default)s")
@@ -92,7 +104,8 @@ def main():
             stack.erase()
     rows = report.rows(bench.times, bench.targets)
     print(
-        f"{options.records:,} records, {os.cpu_count()} cores, with start-up. Rounds: {options.rounds}, by median.",
+        f"{options.records:,} records unless stated, {os.cpu_count()} cores. Rounds: {options.rounds}, by median.",
+        "Times include start-up, except those of `search`.",
         "Above 1x, graphfeed is faster. The peer is benchmarks/script.py, but for the catalogue and where named.",
         "No comparison of graphs failed. docs/performance.md explains the shapes and the ceiling.\n",
         sep="\n",
