@@ -5,6 +5,7 @@ map:
     node: JiraIssue
     set: [key, summary, description, status, type, priority, created, updated]
     search: [summary, description]
+    access: {users: readers, public: public}
     edges:
       - {type: REPORTED, from: JiraUser, each: reporter, key: id, set: name, reverse: REPORTED_BY}
       - {type: ASSIGNED_TO, to: JiraUser, each: assignee, key: id, set: name, reverse: ASSIGNED}

@@ -35,3 +35,6 @@ fields:
     path: "fields.issuelinks[?outwardIssue]"
     many: true
     fields: {id: {path: outwardIssue.id}, kind: {path: type.outward}}
+  # Jira's permission schemes and security levels are not read, so these two say who reads every issue.
+  readers: {template: "${JIRA_READERS:-}", split: ","}
+  public: {template: "${JIRA_PUBLIC:-false}", type: bool}

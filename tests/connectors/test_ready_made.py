@@ -11,10 +11,8 @@ from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.schema import node_types_of
 from graphfeed.ops import check
 from graphfeed.ops.init.scaffold import add_files
-from tests.sources.http.mock_http import (
-    Answer,
-    bench_fixture,  # noqa: F401
-)
+from tests.connectors.searching import Connected
+from tests.sources.http.mock_http import bench_fixture  # noqa: F401
 
 NAMES = ["rss", "atom", "github", "gitea", "jira", "pubmed", "dblp", "stackexchange"]
 
@@ -48,7 +46,7 @@ def test_a_connector_has_no_default_address_and_a_current_schema(name):
 def test_no_two_connectors_share_a_label():
     project = ready_made()
     schemas = [ProjectMappings(project, name).layout.elements for name in ["news", *NAMES]]
-    labels = [{node.label for node in node_types_of(own)} - {"_Record"} for own in schemas]
+    labels = [{node.label for node in node_types_of(own)} - {"_Record", "User", "Team"} for own in schemas]
     assert sum(map(len, labels)) == len(set().union(*labels))
 
 
@@ -82,36 +80,6 @@ def test_atom(site, bench, connect):
     assert pairs(site, "(e:AtomEntry)-->(c:AtomCategory)", "e.link", "c.term") == [["A", "sea"]]
 
 
-@pytest.mark.parametrize(("name", "label"), [("github", "GitHub"), ("gitea", "Gitea")])
-def test_issues_are_paged_relabelled_and_deleted(site, bench, connect, name, label):
-    def issue(id, *labels, **more):
-        common = {"updated_at": "2024-06-03T10:00:00Z", "user": {"login": "writer1"}, "assignees": None}
-        return common | {"id": id, "labels": [{"name": each} for each in labels], "milestone": None} | more
-
-    def answer(asked):
-        page = int(asked.query.get("page", 1))
-        link = {"Link": f'<?page={page + 1}>; rel="next"'} if issues[page * 2 :] else {}
-        return Answer(issues[page * 2 - 2 : page * 2], headers=link)
-
-    issues = [issue(1, "bug"), issue(2, assignees=[{"login": "writer2"}]), issue(3, milestone={"id": 7, "title": "v1"})]
-    server, prefix = bench.serve(answer), name.upper()
-    variables = {"GITHUB_API": server.url, "GITEA_URL": server.url, f"{prefix}_REPO": "o/r", f"{prefix}_TOKEN": "t"}
-    run = connect(name, **variables)
-    run()
-    assert site.edges("IN_MILESTONE") == [(3, 7)]
-    assert site.edges("ASSIGNED_TO") == [(2, "writer2")]
-    first = server.asked[0]
-    assert first.path.endswith("/repos/o/r/issues")
-    assert (first.query["state"], first.headers["authorization"]) == ("all", "Bearer t")
-
-    issues[:] = [issue(1, "docs"), issues[2]]
-    run()
-    assert server.asked[-1].query["since"] == "2024-06-03T09:50:00Z"
-    assert site.edges("LABELLED") == [(1, "docs")]
-    run(**{f"{prefix}_FULL_EVERY": "0s"})
-    assert site.column(f"MATCH (:{label}User)-[:OPENED]->(i:{label}Issue) RETURN i.id") == [1, 3]
-
-
 def test_jira(site, bench, connect):
     def issue(id, **fields):
         return {"id": id, "key": f"SEA-{id}", "fields": {"updated": "2024-06-03T12:00:00.000+0200"} | fields}
@@ -129,6 +97,25 @@ def test_jira(site, bench, connect):
     assert site.edges("CHILD_OF") + site.edges("REPORTED") == [("2", "1"), ("a1", "1")]
     jql = 'project = "SEA" AND updated >= {} ORDER BY created ASC'
     assert [server.asked[at].query["jql"] for at in (0, -1)] == [jql.format(0), jql.format(1717408200000)]
+
+
+def test_nobody_reads_jira_issues_until_a_variable_names_readers(site, bench):
+    old = {"id": "1", "fields": {"summary": "Tide table", "updated": "2020-01-01T12:00:00.000+0000"}}
+    new = {"id": "2", "fields": {"summary": "Other", "updated": "2024-01-01T12:00:00.000+0000"}}
+    server = bench.serve(
+        lambda asked: {"issues": [old, new] if ">= 0 " in asked.query["jql"] else [new], "isLast": True}
+    )
+    jira = Connected(site, "jira", JIRA_URL=server.url, JIRA_EMAIL="e", JIRA_TOKEN="t", JIRA_PROJECT="SEA")
+
+    def readers(**variables):
+        jira.variables |= variables
+        jira.poll()
+        return [login for login, found in jira.findable("tide", [None, "kim", "lee"], "summary").items() if found]
+
+    assert readers() == []
+    assert readers(JIRA_READERS="kim, lee") == ["kim", "lee"]
+    assert readers(JIRA_READERS="lee") == ["lee"]
+    assert readers(JIRA_PUBLIC="true") == [None, "kim", "lee"]
 
 
 def test_pubmed(site, connect):

@@ -19,6 +19,8 @@ _TYPE_SUGGESTIONS = {"datetime": "timestamp", "time": "timestamp", "text": "stri
 NUMBER_TYPES = ("int", "float", "decimal")
 _OPTION_TYPES = {"format": ("timestamp", "date"), "markup": ("string",), "decimal_mark": NUMBER_TYPES}
 
+TEMPLATE_FIELD = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
+
 EPOCH_UNITS = {"seconds": 1_000_000, "millis": 1000, "micros": 1}
 """The time formats that count from 1970, and the microseconds in one of each."""
 
@@ -43,6 +45,8 @@ def _check_names(fields: dict[str, Field]) -> None:
 class Field(Model):
     type: FieldType = "string"
     path: str | None = Described(None, description="Where the value is in a record. Default: the field's name.")
+    from_: str | None = Described(None, alias="from", description="A name from `each`, where `path` then starts.")
+    template: str | None = Described(None, description="Text in which each {{field}} stands for that field's value.")
     many: bool = Described(False, description="The value is a list.")
     required: bool = Described(False, description="Reject a record that lacks the value.")
     fields: dict[str, Field] | None = Described(None, description="The fields of a nested object.")
@@ -75,6 +79,12 @@ class Field(Model):
                 raise ConfigError("a nested object needs at least one field", "fields")
             if self.type != "string" or self.split or self.markup or self.nulls:
                 raise ConfigError("a nested object takes only `path`, `many` and `required` beside `fields`", "fields")
+            for name, inner in self.fields.items():
+                if inner.from_ is not None or inner.template is not None:
+                    message = "`from` and `template` are not for the fields of a nested object; move this to the top"
+                    raise ConfigError(message, "fields", name)
+        if self.template is not None and (self.path or self.from_ or self.fields or self.markup):
+            raise ConfigError("`template` gives the value, so remove `path`, `from`, `fields` and `markup`", "template")
         for option, types in _OPTION_TYPES.items():
             if getattr(self, option) and self.type not in types:
                 raise ConfigError(f"`{option}` needs a field of type {' or '.join(types)}", option)
@@ -130,6 +140,7 @@ class Contract(Model):
         if not self.fields:
             raise ConfigError("`fields` is missing; add it, or name a pydantic `model`", "fields")
         _check_names(self.fields)
+        self._check_templates()
         for name in self.key:
             self._check_scalar("key", name, ("string", "int", "date", "timestamp", "decimal"))
         if self.version:
@@ -146,6 +157,19 @@ class Contract(Model):
             if self.decimal_mark and field.type in NUMBER_TYPES and field.decimal_mark is None:
                 field.decimal_mark = self.decimal_mark
         return self
+
+    def _check_templates(self) -> None:
+        for name, field in self.fields.items():
+            for used in TEMPLATE_FIELD.findall(field.template or ""):
+                source = self.fields.get(used)
+                if source is None:
+                    raise ConfigError(unknown("field", used, self.fields), "fields", name, "template")
+                if source.many or source.fields or source.template is not None:
+                    cause = f'a template takes single values from the source, and "{used}" is none'
+                    raise ConfigError(f"{cause}; name another field", "fields", name, "template")
+            if name in self.key and field.template is not None and not TEMPLATE_FIELD.search(field.template):
+                hint = "name a {{field}} in it"
+                raise ConfigError(f"a key cannot be fixed text; {hint}", "fields", name, "template")
 
     def _check_scalar(self, role: str, name: str, types: tuple[str, ...]) -> None:
         field = self.fields.get(name)

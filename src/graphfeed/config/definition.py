@@ -18,7 +18,7 @@ from graphfeed.config.base import ConfigError, Location
 from graphfeed.errors import ProjectError, UnsetVariable
 from graphfeed.limits import DEFINITION_DEPTH, DEFINITION_VALUES
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::([-+])([^}]*))?\}")
 
 
 class _Constructor(SafeConstructor):
@@ -131,9 +131,11 @@ class Definition:
             return [self._fill(item, variables, (*at, index), counter) for index, item in enumerate(value)]
 
         def replace(match: re.Match[str]) -> str:
-            escaped, name, default = match.groups()
+            escaped, name, operator, default = match.groups()
             if escaped:
                 return match[0][1:]
+            if operator == "+":
+                return default if variables.get(name) else ""
             if default is None and name not in variables:
                 raise UnsetVariable(f"{self.place(*at)}: the variable {name} is not set; export it, or put it in .env")
             return variables.get(name) or default or ""

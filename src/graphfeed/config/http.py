@@ -191,12 +191,22 @@ class Request(Model):
         return self
 
 
-class Child(Request):
+class Subrequest(Request):
     records: str | None = Described(None, description="The path to the records in the response.")
 
 
-class Listing(Child):
-    value: Name = Described(description="The path to the value in each listed record.")
+class Child(Subrequest):
+    when: Name | None = Described(None, description="A path in the record. Unless it is true, no request is made.")
+    anonymous: bool = Described(False, description="Send no credentials, to learn what anyone may read.")
+
+
+class Listing(Subrequest):
+    value: Name | None = Described(None, description="The path to the value that identifies each listed record.")
+
+    @property
+    def is_whole(self) -> bool:
+        """The listed record is itself the value."""
+        return self.value in (None, "@")
 
 
 class Http(Request):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from graphfeed import limits
+from graphfeed.config.producer import DeleteGuard
 from graphfeed.errors import TooManyDeletes
 from graphfeed.kafka.state import ProducerState
 from graphfeed.producer.change_detector import ChangeDetector
@@ -50,9 +51,16 @@ class ReadResult:
 
 class AbsentRecords:
     def __init__(
-        self, name: str, delete_missing: bool, store: StateStore, detector: ChangeDetector, state: ProducerState
+        self,
+        name: str,
+        delete_missing: bool,
+        store: StateStore,
+        detector: ChangeDetector,
+        state: ProducerState,
+        guard: DeleteGuard = "keep",
     ) -> None:
-        self._delete_missing, self._store, self._detector, self._state = delete_missing, store, detector, state
+        self._delete_missing, self._guard = delete_missing, guard
+        self._store, self._detector, self._state = store, detector, state
         command = f"graphfeed produce {name} --once --allow-deletes"
         self._hint = f"it opens again once the source lists it; if it is gone, run `{command}`"
         self._ignored_when_empty: set[str] = set()
@@ -140,16 +148,19 @@ class AbsentRecords:
         # A refused read still sends its upserts. They must not make the same read look harmless the next time.
         live_before = state.live_before_refusal or live - self._detector.new_records
         if absent and not allow_deletes:
-            too_many = not result.rows or absent > limits.most_deletes(live_before)
+            too_many = self._guard != "off" and (not result.rows or absent > limits.most_deletes(live_before))
             # A row that already had no key when every record was listed cannot be one of the absent records.
             if result.unreadable_keys > state.keyless_rows:
                 log.warning(_DELETES_BLOCKED)
                 state.deletes_blocked_by = _DELETES_BLOCKED
-                if not too_many:
-                    yield from self._mark_possibly_keyless(unread_parents)
+                if not too_many or self._guard == "close":
+                    cause = "the record is absent, or is one of the rows whose key cannot be read"
+                    yield from self._mark_absent(unread_parents, cause)
                 return
             if too_many:
                 state.live_before_refusal = live_before
+                if self._guard == "close":
+                    yield from self._mark_absent(unread_parents, "the delete guard has kept this absent record")
                 cause = f"would delete {absent:,} of {live_before:,} records" if result.rows else "came back empty"
                 refusal = f"the read {cause}, so nothing was deleted; if it is right, use --allow-deletes"
                 raise TooManyDeletes(f"{refusal}\n{result.failure()}".strip())
@@ -158,8 +169,7 @@ class AbsentRecords:
             yield self._detector.delete(page)
         self._store.forget_unread_files()
 
-    def _mark_possibly_keyless(self, unread_parents: set[str]) -> Iterator[OutgoingBatch]:
-        cause = "the record is absent, or is one of the rows whose key cannot be read"
+    def _mark_absent(self, unread_parents: set[str], cause: str) -> Iterator[OutgoingBatch]:
         reason = f"{cause}, so its state is unknown; {self._hint}"
         for page in self._store.absent(unread_parents):
             yield self._detector.mark_unknown([(record, reason) for record in page if self._needs_dead_letter(record)])

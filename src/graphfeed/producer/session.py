@@ -73,6 +73,8 @@ class Session:
         # The poll interval does not change what is read, and neither do the values of credential variables.
         settings = self._cluster.project.producers[self._name].data
         settings = {key: value for key, value in settings.items() if key != "every"}
+        if templates := [field.template for field in self._producer.fields.values() if field.template is not None]:
+            settings["templates"] = templates  # A variable in a template changes every record.
         definition = fingerprint(settings, self._traits.address, self._producer.options)
         self._definition_changed = state.definition not in ("", definition)
         self._stored_sequence = state.sequence if state.topic_id == topic_id and state.sequence > 0 else None
@@ -124,7 +126,8 @@ class Session:
         max_bytes = min(limits.RECORD_BYTES, self._topic.message_bytes - _ENVELOPE_BYTES)
         encoder = Encoder(self._schemas.schema, self._schemas.prefix)
         self._detector = ChangeDetector(self._reader, encoder, store, self._dead_letters, state.sequence, max_bytes)
-        self._absent = AbsentRecords(self._name, self._producer.delete_missing, store, self._detector, state)
+        deletes, guard = self._producer.delete_missing, self._producer.delete_guard
+        self._absent = AbsentRecords(self._name, deletes, store, self._detector, state, guard)
         if self._definition_changed:
             self.redrive()
 

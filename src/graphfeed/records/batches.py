@@ -70,6 +70,15 @@ def part(batch: Batch, indexes: list[int]) -> Batch:
     )
 
 
+def insert_columns(batch: Batch, columns: dict[int, list[Any]]) -> None:
+    """Add columns to a batch's rows. They are given by the index that each is to have."""
+    rows = [list(row) for row in batch.rows]
+    for index in sorted(columns):
+        for row, value in zip(rows, columns[index], strict=True):
+            row.insert(index, value)
+    batch.rows, batch.texts = list(map(tuple, rows)), ()
+
+
 def file_of(place: str) -> str:
     """The file in a place such as "a.csv:12" or "a.json #3", or "". Messages and dead letters store only the place."""
     match = None if "://" in place else re.fullmatch(r"(.*)(?::| #)\d+", place, re.DOTALL)

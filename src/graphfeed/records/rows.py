@@ -117,7 +117,11 @@ class RowReader:
 
 def _source_path(name: str, field: Field) -> str:
     """Describes what a field reads from the source, so that its value is found again after a rename or a new type."""
+    if field.template is not None:
+        return f"{field.template} (template)"
     text = field.path or name
+    if field.from_:
+        text = f"{field.path or ''} (from {field.from_})".strip()
     if field.fields is not None:
         text += "{" + ", ".join(_source_path(*inner) for inner in field.fields.items()) + "}"
     if field.many and not field.split:

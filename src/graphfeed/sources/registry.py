@@ -7,6 +7,7 @@ from graphfeed.config.producer import Producer
 from graphfeed.config.project import Project
 from graphfeed.formats import registry as formats
 from graphfeed.records.batches import Source, SourceTraits
+from graphfeed.sources.templates import TemplateSource, has_templates, without_templates
 lazy from graphfeed.sources.files import FileSource
 lazy from graphfeed.sources.http.source import HttpSource
 lazy from graphfeed.sources.kafka import KafkaSource
@@ -15,6 +16,8 @@ lazy from graphfeed.sources.python import PythonSource
 
 def open_source(project: Project, name: str, producer: Producer, stop: threading.Event) -> Source:
     """Compile the definition, without reading anything. Each kind is imported only when it is used."""
+    if has_templates(producer):
+        return TemplateSource(producer, open_source(project, name, without_templates(producer), stop))
     definition = project.producers[name]
     with definition.locating():
         if producer.http:

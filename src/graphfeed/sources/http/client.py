@@ -59,18 +59,20 @@ class Client:
         dump: bool = False,
         retry: bool = True,
         auth: bool = True,
+        anonymous: bool = False,
     ) -> Response:
         """A response that is a success or has a status in `accept`. Errors start with `place`, and never show the URL.
 
         `dump` streams the body, `retry` turns retries on, and `auth` is off only for OAuth2 token requests.
+        An `anonymous` request gets neither credentials nor cookies.
         """
-        policy, tokens = self._http.retry, self._credentials.tokens if auth else None
+        policy, tokens = self._http.retry, self._credentials.tokens if auth and not anonymous else None
         attempt, has_renewed = 0, False
         while True:
             token = tokens.current() if tokens else None
             status, pause = 0, None
             try:
-                response = self._follow_redirects(request, token, dump, auth)
+                response = self._follow_redirects(request, token, dump, auth, anonymous)
                 status, pause = response.status, self._pause_if_asked(response, attempt)
                 is_throttled = status == 403 and pause is not None
                 if 200 <= status < 300 or (status in accept and not is_throttled):
@@ -112,7 +114,9 @@ class Client:
             self._limiter.pause(min(seconds, self._http.retry.max_wait))
         return seconds
 
-    def _follow_redirects(self, request: PreparedRequest, token: str | None, dump: bool, auth: bool) -> Response:
+    def _follow_redirects(
+        self, request: PreparedRequest, token: str | None, dump: bool, auth: bool, anonymous: bool
+    ) -> Response:
         if self._transport is None:
             # Not loading httpx until now saves `graphfeed check` 21% of its CPU time.
             self._transport = Transport(self._http, self._folder, self._stop)
@@ -122,9 +126,9 @@ class Client:
             if not is_trusted:
                 outgoing = self._credentials.strip(request)
             else:
-                outgoing = self._credentials.apply(request, token) if auth else request
+                outgoing = self._credentials.apply(request, token) if auth and not anonymous else request
             self._limiter.acquire()
-            response = self._transport.send(outgoing, is_trusted, dump)
+            response = self._transport.send(outgoing, is_trusted and not anonymous, dump)
             if response.status not in (301, 302, 303, 307, 308) or "location" not in response.headers:
                 response.url = request.url
                 return response

@@ -10,7 +10,7 @@ import xxhash
 
 from graphfeed import limits
 from graphfeed.config.base import Location
-from graphfeed.config.http import Paginate, Request
+from graphfeed.config.http import Child, Paginate, Request
 from graphfeed.errors import SourceError
 from graphfeed.sources.http.client import Client
 from graphfeed.sources.http.pagination import PageInfo, Paginator, more_than_one_page, size_params
@@ -78,6 +78,7 @@ class Endpoint:
         self.placeholders = self.template.names.difference(self.own_params)
         """The placeholders that the caller must fill."""
         self.page_sizes = set(size_params(config).values())
+        self._is_anonymous = isinstance(config, Child) and config.anonymous
         self._has_warned = False
 
     def pages(self, values: Values, labels: Labels, *, retry: bool = True) -> Iterator[Page]:
@@ -115,7 +116,7 @@ class Endpoint:
             raise
 
     def fetch(self, request: PreparedRequest, place: str, ignore: Collection[int] = (), retry: bool = True) -> Page:
-        response = self._client.fetch(request, place, ignore, retry=retry)
+        response = self._client.fetch(request, place, ignore, retry=retry, anonymous=self._is_anonymous)
         ignored_status = response.status if response.status in ignore else None
         document = None
         if not (ignored_status or response.status == 204):

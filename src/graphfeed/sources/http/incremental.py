@@ -13,8 +13,8 @@ import xxhash
 from graphfeed.records.batches import Batch, Position
 from graphfeed.sources.http.cursor import CursorCodec, CursorValue, Window
 from graphfeed.sources.http.list_reader import ListReader
+from graphfeed.sources.http.parents import Parent
 from graphfeed.sources.http.request import to_text
-from graphfeed.sources.http.subrequests import Parent
 
 _MAX_STORED_KEYS = 1000
 """The most keys of failed records that a position holds. Beyond that, all records since the failed ones are reread."""
@@ -43,7 +43,14 @@ class IncrementalPoll:
         if self._parents_hash != position.get("lists"):
             full, position = True, {}
         self._position, self._cursor = position, codec.from_position(position)
-        self._lags: dict[str, Lag] = {} if full else position.get("behind", {})
+        self._lags: dict[str, Lag] = {} if full else dict(position.get("behind", {}))
+        self._details = _hash_details(parents)
+        # A value that is taken from a parent must also reach its records below the cursor.
+        for parent in parents:
+            group = _group_of(parent)
+            has_changed = self._details.get(group) != position.get("details", {}).get(group)
+            if has_changed and not full and not self._missed_full_read(parent):
+                self._lags[parent.key] = {}
         self.is_full = full
 
     def batches(self, may_delete: bool) -> Iterator[Batch]:
@@ -112,6 +119,8 @@ class IncrementalPoll:
         position["full_read"] = now if ends_full_read else self._position.get("full_read", now)
         if self._parents_hash:
             position["lists"] = self._parents_hash
+        if self._details:
+            position["details"] = self._details
         if lags := self._current_lags():
             position["behind"] = lags
         return position
@@ -148,6 +157,19 @@ class IncrementalPoll:
 
 def _hash_of(parents: list[Parent]) -> str | None:
     """A stored hash of the set of parents, or None if the request has no `each`."""
-    if parents and not parents[0].values:
+    if parents and not parents[0].identity:
         return None
-    return xxhash.xxh3_64_hexdigest(repr(sorted(to_text(parent.values) for parent in parents)).encode())
+    return xxhash.xxh3_64_hexdigest(repr(sorted(to_text(parent.identity) for parent in parents)).encode())
+
+
+def _group_of(parent: Parent) -> str:
+    """One of 256 groups. A position has a hash for each group, so its size does not grow with the parents."""
+    return parent.key[:2]
+
+
+def _hash_details(parents: list[Parent]) -> dict[str, str]:
+    groups: dict[str, list[str]] = {}
+    for parent in parents:
+        if details := parent.details:
+            groups.setdefault(_group_of(parent), []).append(to_text([parent.key, details]))
+    return {group: xxhash.xxh3_64_hexdigest(to_text(sorted(texts)).encode()) for group, texts in groups.items()}

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 import msgspec
 import xxhash
 
+from graphfeed.config.http import Listing
 from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
-from graphfeed.records.batches import Batch, Read, Row
+from graphfeed.records.batches import Batch, Read, Row, insert_columns
 from graphfeed.records.sizes import cut_by_bytes
+from graphfeed.sources.http.children import ChildRequests
 from graphfeed.sources.http.cursor import CursorCodec, CursorValue, Window
 from graphfeed.sources.http.endpoint import Endpoint, LoopDetector, Page
 from graphfeed.sources.http.pagination import more_than_one_page
-from graphfeed.sources.http.request import PreparedRequest, UnsafeValue, Values
+from graphfeed.sources.http.parents import Parent
+from graphfeed.sources.http.request import PreparedRequest, UnsafeValue
 from graphfeed.sources.http.retry import CircuitBreaker
-from graphfeed.sources.http.subrequests import ChildRequests, Parent
 
 _MAX_PASSES = 3
 
@@ -28,6 +30,7 @@ class _UnstablePage(NamedTuple):
     request: PreparedRequest
     place: str
     keys_hash: int
+    parent: Parent
 
 
 class ListReader:
@@ -44,6 +47,10 @@ class ListReader:
         versions = [name for name in (producer.version, http.cursor and http.cursor.field) if name]
         self._key = itemgetter(*map(fields.index, producer.key))
         self._key_and_version = itemgetter(*map(fields.index, [*producer.key, *versions]))
+        self._from_parent = {fields.index(name): name for name in fields if producer.fields[name].from_}
+        self._named_by_value = tuple(
+            f"{name}." for name, listing in http.each.items() if isinstance(listing, Listing) and not listing.is_whole
+        )
         self._pool = ThreadPoolExecutor(http.concurrency)
         self._list_breaker, self._child_breaker = CircuitBreaker(), CircuitBreaker()
         self.read = read
@@ -68,6 +75,13 @@ class ListReader:
                 raise
             self.read.failed[parent.key] = parent.describe(error)
 
+    def _batch(self, records: list[Any], origin: str, parent: Parent) -> Batch:
+        batch = self._format.batch(records, origin)
+        if self._from_parent:
+            size = len(batch.rows)
+            insert_columns(batch, {index: [parent.cells[name]] * size for index, name in self._from_parent.items()})
+        return batch
+
     def _read_until_stable(self, parent: Parent, window: Window, retry: bool) -> Iterator[Batch]:
         """Under `recheck`, fetch the unstable pages once more, and read the list again if any of them has changed."""
         paginate = self._http.paginate
@@ -85,13 +99,13 @@ class ListReader:
             if page.is_anonymous and self._deletes:
                 cause = "this origin is sent no credentials, so the page may lack records, which would be deleted"
                 raise SourceError(f"{page.place}: {cause}; if it is the same API, list it in `trust`")
-            batch = self._format.batch(page.records, f"{page.place} #")
+            batch = self._batch(page.records, f"{page.place} #", parent)
             if not loop_detector.is_new(page, _hash(map(self._key_and_version, batch.rows))):
                 continue
             pages_with_records += bool(page.records)
             if page.is_unstable:
                 self.read.is_unstable = True
-                unstable.append(_UnstablePage(page.request, page.place, self._hash_keys(batch.rows)))
+                unstable.append(_UnstablePage(page.request, page.place, self._hash_keys(batch.rows), parent))
             yield from self._deliver(page, batch, parent)
             if self._codec and window.low and self._codec.has_passed(window.low, batch.rows):
                 return unstable
@@ -101,7 +115,7 @@ class ListReader:
 
     def _is_unchanged(self, earlier: _UnstablePage) -> bool:
         page = self._endpoint.fetch(earlier.request, earlier.place)
-        return self._hash_keys(self._format.batch(page.records, "").rows) == earlier.keys_hash
+        return self._hash_keys(self._batch(page.records, "", earlier.parent).rows) == earlier.keys_hash
 
     def _page_by_cursor(self, codec: CursorCodec, parent: Parent, window: Window, retry: bool) -> Iterator[Batch]:
         """Without `paginate`, the server may still cap a response. So ask again from just below its highest value."""
@@ -109,7 +123,7 @@ class ListReader:
         def fetch_from(since: CursorValue | None) -> tuple[Page, Batch, set[bytes]]:
             values = parent.values | codec.values(since, window.high)
             page = self._endpoint.first_page(values, parent.labels, retry=retry)
-            batch = self._format.batch(page.records, f"{page.place} #")
+            batch = self._batch(page.records, f"{page.place} #", parent)
             return page, batch, {msgspec.json.encode(self._key_and_version(row)) for row in batch.rows}
 
         low, total, requested_sizes = window.low, None, self._endpoint.page_sizes
@@ -173,8 +187,8 @@ class ListReader:
         """A record whose children cannot be fetched is rejected and loses its grants, since they may be its readers."""
         wanted = [index for index, row in enumerate(plain.rows) if not self._was_delivered(row, parent)]
         records = [records[index] for index in wanted]
-        errors = list(self._pool.map(lambda record: self._fetch_children(record, parent.values), records))
-        batch = self._format.batch(records, plain.origin)
+        errors = list(self._pool.map(lambda record: self._fetch_children(record, parent), records))
+        batch = self._batch(records, plain.origin, parent)
         batch.marks = [index + 1 for index in wanted]
         for index, error in enumerate(errors):
             if isinstance(error, UnsafeValue):
@@ -186,10 +200,12 @@ class ListReader:
                     parent.failed_records[f"{self._hash_keys([row]):x}"] = self._codec.highest([row])
         return batch
 
-    def _fetch_children(self, record: Any, values: Values) -> SourceError | None:
+    def _fetch_children(self, record: Any, parent: Parent) -> SourceError | None:
+        # If the listing `repo` has a `value`, then {{repo.id}} is first of all a path in the record.
+        outer = {name: value for name, value in parent.values.items() if not name.startswith(self._named_by_value)}
         try:
             with self._child_breaker.attempt() as retry:
-                self._children.add_to(record, values, retry)
+                self._children.add_to(record, outer, parent.values, retry)
         except SourceError as error:
             return error
         return None

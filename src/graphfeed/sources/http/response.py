@@ -7,6 +7,8 @@ from email.message import Message
 from pathlib import Path
 from typing import Any
 
+from graphfeed.config.base import ConfigError, Location
+from graphfeed.config.contract import Field
 from graphfeed.config.http import Request
 from graphfeed.config.producer import Producer
 from graphfeed.errors import SourceError
@@ -52,16 +54,41 @@ def encoding_of(content_type: str, head: bytes, place: str) -> str | None:
 
 
 class Formats:
-    """The producer's format, and a copy of it for each encoding that a response names."""
+    """The producer's format, and a copy of it for each encoding that a response names.
+
+    Their rows lack the fields that have `from`.
+    """
 
     def __init__(self, producer: Producer, folder: Path, where: str) -> None:
         @functools.cache
         def build(encoding: str | None) -> Format:
-            return registry.build(producer.model_copy(update={"encoding": encoding}), folder, where)
+            return registry.build(own.model_copy(update={"encoding": encoding}), folder, where)
 
+        self._producer, self._folder, self._where = producer, folder, where
+        fields = {name: field for name, field in producer.fields.items() if not field.from_}
+        own = producer.reading(fields, [name for name in producer.key if name in fields])
         self.name = registry.name_of(producer)
         self._build, self.own = build, build(producer.encoding)
         self._follows_charset = self.name in ("xml", "csv") and not producer.encoding
+
+    def of_fields(self, names: list[str]) -> Format:
+        """A format that reads these fields, which have `from`, out of the records that `each` lists."""
+        if self.name == "csv":
+            cause = "a listed CSV row gives only its `value`"
+            raise ConfigError(f"{cause}; remove `path` and `fields`", "fields", names[0], "from")
+        fields = {}
+        for name in names:
+            field = self._producer.fields[name]
+            fields[name] = field.model_copy(update={"path": field.path or ("." if self.name == "xml" else "@")})
+        return registry.build(self._producer.reading(fields, []), self._folder, self._where)
+
+    def check_path(self, path: str, at: Location) -> None:
+        """Raise ConfigError if the format cannot follow this path in a record."""
+        fields = {"value": Field.model_validate({"path": path})}
+        try:
+            registry.build(self._producer.reading(fields, []), self._folder, self._where)
+        except ConfigError as error:
+            raise ConfigError(str(error), *at) from None
 
     def for_response(self, response: Response, head: bytes, place: str) -> Format:
         if not self._follows_charset:

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from graphfeed.config.base import ConfigError, unknown
+from graphfeed.config.base import ConfigError
 from graphfeed.config.producer import Producer
 from graphfeed.records.batches import Batch, Position, Read
+from graphfeed.sources.http.children import ChildRequests
 from graphfeed.sources.http.client import Client
 from graphfeed.sources.http.cursor import CursorCodec, Window
 from graphfeed.sources.http.dump import Dump
 from graphfeed.sources.http.endpoint import Endpoint
 from graphfeed.sources.http.incremental import IncrementalPoll
 from graphfeed.sources.http.list_reader import ListReader
+from graphfeed.sources.http.parents import Parents, check_placeholders
 from graphfeed.sources.http.request import check_url
 from graphfeed.sources.http.response import Formats
-from graphfeed.sources.http.subrequests import ChildRequests, Parents
 
 
 class HttpSource:
@@ -35,16 +36,15 @@ class HttpSource:
         self._codec = CursorCodec(producer, cursor) if cursor else None
         cursor_params = (cursor.param, cursor.end_param) if cursor else ()
         self._endpoint = endpoint = Endpoint(http, producer.records, client, formats, ("http",), sent=cursor_params)
-        if missing := endpoint.placeholders - http.each.keys():
-            raise ConfigError(unknown("placeholder", min(missing), [*http.each, *endpoint.own_params]), "http")
+        check_placeholders(endpoint.placeholders, http.each, endpoint.own_params, "http")
         if http.each and self._codec and not self._codec.is_time:
             raise ConfigError("lists cannot share an int cursor; use a time, or one producer a list", "http", "each")
-        self._parents = Parents(http, client, formats)
         self._covers_all_records = not (cursor and cursor.start) or cursor.nothing_before
         if producer.delete_missing and not self._covers_all_records:
             hint = "remove `start`, or say `nothing_before: true` if no record is older"
             raise ConfigError(f"a read from `start` cannot tell what was deleted; {hint}", "http", "cursor", "start")
         self._children = ChildRequests(http, client, formats, http.url, ("http",))
+        self._parents = Parents(producer, client, formats, endpoint.placeholders, self._children.placeholders)
         is_list = http.paginate or cursor or http.children or http.each or http.fail_when or http.empty_when
         # A GraphQL response may list its errors after its data, so it cannot be streamed as a dump.
         self._dump = None if is_list or endpoint.inspector.is_graphql else Dump(endpoint, client, stop)
