@@ -22,6 +22,13 @@ http:
       params: {limit: 50}
       paginate: {page: page, total: "header:X-Total-Count"}
       ignore: [401, 403, 404]
+      children:
+        # Gitea does not always honour a restricted user's read access to a repository that is not private.
+        access:
+          url: ${GITEA_URL}/api/v1/repos/{{+full_name}}/collaborators/{{login}}/permission
+          when: restricted
+          records: "@"
+          ignore: [403, 404]
     # An internal repository is a public one of a private owner. The members of that organisation may read it.
     members:
       url: ${GITEA_URL}/api/v1/orgs/{{owner.login}}/members
@@ -43,7 +50,9 @@ fields:
   private: bool
   public: {path: "as_visitor[0].id == id", type: bool}
   # Gitea tells only a site admin whether another account is active, so for other tokens these lists lack it.
-  collaborators: {path: "collaborators[?active && !prohibit_login].login", many: true}
+  collaborators:
+    path: "collaborators[?active && !prohibit_login && (!restricted || access[?permission != 'none'])].login"
+    many: true
   members: {path: "members[?active && !prohibit_login && !restricted].login", many: true}
   # These three name teams of gitea_users.
   owner_id: {path: owner.id, type: int}

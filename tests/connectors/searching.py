@@ -1,18 +1,13 @@
 """Copies a ready-made connector into a project, and asks what its users can find."""
 
-from contextlib import closing
-
+import graphfeed
 from graphfeed.connectors.ready_made import connector_files
-from graphfeed.graph.backends import registry
-from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.ops.init.scaffold import add_files
-from graphfeed.ops.search import search_graph
 
 
 class Connected:
     def __init__(self, site, name, **variables):
-        self._site, self._name, self.variables = site, name, variables
+        self._site, self.variables = site, variables
         site.write("graphfeed.yaml", "name: site\npartitions: 1\n")
         add_files(site.folder, connector_files(name))
 
@@ -29,10 +24,7 @@ class Connected:
 
     def findable(self, word, logins, shown="body"):
         """For each login, a property of every record that `search` returns for a word."""
-        project, schemas = self.project, SchemaTable()
-        layouts = [ProjectMappings(project, self._name, schemas).layout]
-        found = {}
-        with closing(registry.inspect(project, schemas)) as graph:
-            for login in logins:
-                found[login] = {hit.properties[shown] for hit in search_graph(graph, layouts, word, login, 1000)}
+        project, found = self.project, {}
+        for login in logins:
+            found[login] = {hit.properties[shown] for hit in graphfeed.search(project, word, login=login, limit=100)}
         return found

@@ -42,6 +42,7 @@ class Forge:
             self.add_team(name, units, repos, members)
         for repo, login in (("acme/secret", "carl"), ("hermit/open", "guest"), ("carl/diary", "banned")):
             self.call("PUT", f"/repos/{repo}/collaborators/{login}", permission="read")
+        self.call("PUT", "/repos/inner/open/collaborators/guest", permission="write")
         gitea.edit_user("banned", prohibit_login=True)
 
     def add_repo(self, name, private, with_pull=False):
@@ -129,6 +130,7 @@ def test_search_equals_gitea_for_every_user_one_poll_after_each_change(site, for
     before = assert_same(forge, connected)
     assert len(before["root"]) == 16
     assert before["banned"] == before[None] == {"tide issue in acme/open", "tide comment in acme/open"}
+    assert "tide issue in inner/open" in before["guest"]
     assert "tide pull" in before["rex"] - before["tess"]
     assert "tide issue in acme/secret" in before["tess"] - before["rex"] - before["coder"]
     assert "tide issue in hidden/open" in before["coder"] - before["guest"] - before["ann"]

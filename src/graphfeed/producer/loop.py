@@ -108,7 +108,9 @@ class ProducerLoop:
             except (SourceError, Flood, TooManyDeletes) as error:
                 self._tally.ready = False
                 session.fail(error)
-                if self._once or not isinstance(error, SourceError):
+                # Records that the guard has closed can wait, and later revocations must not wait with them.
+                has_closed = isinstance(error, TooManyDeletes) and self._producer.delete_guard == "close"
+                if self._once or not (isinstance(error, SourceError) or has_closed):
                     raise
                 log.error("%s", error)
             except Exception as error:

@@ -30,7 +30,8 @@ class ChildRequests:
     def add_to(self, record: Any, outer: Values, fallbacks: Values, retry: bool) -> None:
         """Fetch a record's children and put them into it. If it lacks a value that a request needs, it has none.
 
-        A placeholder is looked up in `outer`, then in the record, and then in `fallbacks`.
+        A placeholder is looked up in `outer`, then in the record, and then in `fallbacks`. Those of a nested request
+        also have the values that this request was made with.
         """
         for name, config, endpoint, nested in self._requests:
             own = {}
@@ -44,5 +45,5 @@ class ChildRequests:
                     raise UnsafeValue(f'the link for "{name}" leads to another origin; list that in `trust`')
                 children = endpoint.all_records(values, {}, retry) or []
             for child in children:
-                nested.add_to(child, outer, fallbacks, retry)
+                nested.add_to(child, outer, {**fallbacks, **own}, retry)
             self._format.fold(record, name, children)
