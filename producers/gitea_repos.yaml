@@ -25,7 +25,7 @@ http:
       children:
         # Gitea does not always honour a restricted user's read access to a repository that is not private.
         access:
-          url: ${GITEA_URL}/api/v1/repos/{{+full_name}}/collaborators/{{login}}/permission
+          url: ${GITEA_URL}/api/v1/repos/{{+^full_name}}/collaborators/{{login}}/permission
           when: restricted
           records: "@"
           ignore: [403, 404]

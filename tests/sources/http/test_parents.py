@@ -119,6 +119,16 @@ def test_a_child_request_can_be_conditional_and_anonymous(bench):
     assert not child.headers.keys() & {"authorization", "cookie"}
 
 
+def test_a_nested_child_request_reaches_the_record_above_only_on_request(bench):
+    answers = {"/": [{"id": "1"}], "/1": [{"name": "kim"}]}
+    server = bench.serve(lambda asked: answers.get(asked.path, []))
+    nested = {"role": {"url": "/{{^id}}/{{name}}"}, "none": {"url": "/none/{{id}}"}}
+    poll(bench.source(server.url + "/", children={"people": {"url": "/{{id}}", "children": nested}}))
+    assert [asked.path for asked in server.asked] == ["/", "/1", "/1/kim"]
+    with pytest.raises(ConfigError, match="remove the"):
+        bench.source(server.url, children=nested)
+
+
 @pytest.mark.parametrize(
     ("producer", "cause"),
     [
