@@ -42,11 +42,20 @@ def _check_names(fields: dict[str, Field]) -> None:
             raise ConfigError(f'"{name}" cannot name an Avro field; {hint}', "fields", name)
 
 
+def _is_unset(value: Any) -> bool:
+    """A dump of the fields is hashed and stored, so a newer option must be left out of it while unused."""
+    return value is None
+
+
 class Field(Model):
     type: FieldType = "string"
     path: str | None = Described(None, description="Where the value is in a record. Default: the field's name.")
-    from_: str | None = Described(None, alias="from", description="A name from `each`, where `path` then starts.")
-    template: str | None = Described(None, description="Text in which each {{field}} stands for that field's value.")
+    from_: str | None = Described(
+        None, alias="from", exclude_if=_is_unset, description="A name from `each`, where `path` then starts."
+    )
+    template: str | None = Described(
+        None, exclude_if=_is_unset, description="Text in which each {{field}} stands for that field's value."
+    )
     many: bool = Described(False, description="The value is a list.")
     required: bool = Described(False, description="Reject a record that lacks the value.")
     fields: dict[str, Field] | None = Described(None, description="The fields of a nested object.")

@@ -75,7 +75,7 @@ class Producer(Contract):
 
     def reading(self, fields: dict[str, Field], key: list[str]) -> Producer:
         """A copy for a reader that is to give only these fields."""
-        special = {}
+        special: dict[str, None] = {}
         for role in ("version", "deleted_when"):
             if getattr(self, role) not in fields:
                 special[role] = None

@@ -15,7 +15,7 @@ def has_templates(producer: Producer) -> bool:
 
 def without_templates(producer: Producer) -> Producer:
     """What the source itself reads. In the key, a template is replaced by the fields that it names."""
-    key = []
+    key: list[str] = []
     for name in producer.key:
         template = producer.fields[name].template
         key += [name] if template is None else TEMPLATE_FIELD.findall(template)

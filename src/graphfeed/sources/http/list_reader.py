@@ -49,7 +49,7 @@ class ListReader:
         self._key_and_version = itemgetter(*map(fields.index, [*producer.key, *versions]))
         self._from_parent = {fields.index(name): name for name in fields if producer.fields[name].from_}
         self._named_by_value = tuple(
-            f"{name}." for name, listing in http.each.items() if isinstance(listing, Listing) and not listing.is_whole
+            f"{name}." for name, listing in http.each.items() if isinstance(listing, Listing) and listing.value
         )
         self._pool = ThreadPoolExecutor(http.concurrency)
         self._list_breaker, self._child_breaker = CircuitBreaker(), CircuitBreaker()
