@@ -56,8 +56,6 @@ def test_the_mappings_page(site):
 
 def test_the_search_page(site, monkeypatch):
     write_files(site, "docs/search.md")
-    settings = (site.folder / "graphfeed.yaml").read_text()
-    site.write("graphfeed.yaml", settings.replace("sentence-transformers/", "Xenova/"))
     titles = {"Lunch menu": "kim", "Reset a password": "kim", "Login problems": "lee"}
     site.records([{"id": title, "title": title, "readers": [who]} for title, who in titles.items()], "pages")
     site.sandbox.run(site.project)

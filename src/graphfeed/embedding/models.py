@@ -29,7 +29,7 @@ class Model(Protocol):
 
 def settings_of(project: Project) -> Embedder:
     if project.settings.embedder is None:
-        example = "embedder: {model: sentence-transformers/all-MiniLM-L6-v2}"
+        example = "embedder: {model: Xenova/all-MiniLM-L6-v2}"
         raise ProjectError(f"graphfeed.yaml: a mapping has `embed`, which needs a model; add a line such as {example}")
     return project.settings.embedder
 
