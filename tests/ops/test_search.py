@@ -25,6 +25,7 @@ def test_a_record_comes_once_with_its_best_passage(site, model):
     assert best.properties == {"id": "1", "title": "Health", "body": body}
     assert sorted(hit.properties["id"] for hit in others) == ["2", "3"]
     assert ids(site.folder, "automobile", limit=1) == ["2"]
+    assert graphfeed.search(site.folder, "parking")[0].passage == "Parking\n\nLeave the car outside."
     assert ids(site.folder, " ") == []
     printed = json.loads(site.command("search", "automobile", "--json").stdout.splitlines()[0])
     assert printed["passage"] == "Leave the car outside."
@@ -52,6 +53,14 @@ def test_access_holds_for_vectors_and_in_an_applications_own_query(site, model):
     assert explained(1, "new") == (True, ['public: (:Space {id: "open"})<-[:_INHERITS]-(:Page {id: "1"})'])
     assert explained(3, "lee") == (True, ['(:User {login: "lee"})-[:CAN_READ]->(:Page {id: "3"})'])
     assert "lee may not read it" in site.command("trace", 2, "--as", "lee").stdout
+    assert explained(3, "Kim") == (
+        False,
+        [
+            "no grant or team has this login; check its spelling and case",
+            '(:Page {id: "3"}) is not public, and not granted to the user or to a team of theirs',
+            'it inherits from (:Space {id: "absent"}), which has no record: that has not arrived, or is deleted',
+        ],
+    )
 
     site.records([{"id": "open", "open": False}], "spaces")
     assert run(site).counts["updated"] == 1

@@ -1,8 +1,11 @@
+import logging
 from argparse import Namespace
 
 from graphfeed.cli.common import Commands, add_command, add_flag, load_project, positive
 from graphfeed.cli.display import json_lines, shorten, table
 lazy from graphfeed.ops.search.searcher import search
+
+log = logging.getLogger(__name__)
 
 
 def add(commands: Commands) -> None:
@@ -26,6 +29,8 @@ def run(arguments: Namespace) -> None:
             for row, hit in zip(rows, hits, strict=True):
                 row.insert(2, shorten(hit.passage, 200))
         table(header, rows)
+    else:
+        log.info("nothing that this user may read matches")
 
 
 def _brief(properties: dict[str, object]) -> dict[str, object]:

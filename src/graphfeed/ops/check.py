@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from graphfeed.avro.evolution import check_evolution
@@ -26,6 +26,17 @@ def check(project: Project, producers: Iterable[str] = (), consumers: Iterable[s
                 errors.append(str(error))
     if errors:
         raise ProjectError("\n".join(dict.fromkeys(errors)))
+
+
+def open_beside_restricted(project: Project, consumer: str) -> Iterator[str]:
+    """Warnings for searched records that have no `access` but link to a label that has. That is often an omission."""
+    restricted = ProjectMappings(project, consumer).layout.restricted
+    for producer, mapping in project.consumer(consumer).map.items():
+        linked = [edge for edge in mapping.edges if edge.label in restricted and edge.to]
+        if linked and (mapping.search or mapping.embed) and mapping.node not in restricted:
+            cause = f"{mapping.node} has no `access`, so anyone finds it, whoever may read its {linked[0].label}"
+            hint = f"to close it, add `access: {{inherit: {linked[0].type}}}`"
+            yield f"{project.consumers[consumer].place('map', producer)}: {cause}; {hint}"
 
 
 def schema_file(project: Project, producer: str) -> Path:

@@ -20,12 +20,13 @@ from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.inspection import Inspector
 from graphfeed.graph.model.names import node_name
-from graphfeed.graph.model.provenance import RecordState
+from graphfeed.graph.model.provenance import Provenance, RecordState
 from graphfeed.graph.model.schema import (
     GRANT,
     INHERITS,
     MARKER,
     MEMBERSHIP,
+    USER,
     VECTOR,
     EdgeSchema,
     Key,
@@ -232,8 +233,20 @@ def _access_view(graph: Inspector, model: ProjectMappings, producer: str, record
         reasons.append(f"{readers}-[:{GRANT}]->{heirs}" if readers else f"public: {heirs}")
     if reasons:
         return AccessView(login, True, reasons)
-    why = "neither it nor what it inherits from is public, or granted to the user or to a team of theirs"
-    return AccessView(login, False, [why])
+    if not list(graph.nodes(USER, login)):
+        reasons.append("no grant or team has this login; check its spelling and case")
+    for number, (labels, properties, provenance) in enumerate(graph.ancestors(node_type, key)):
+        node, why = _show_node(labels, properties, node_types, names), _why_closed(provenance)
+        reasons.append(f"it inherits from {node}, which {why}" if number else f"{node} {why}")
+    return AccessView(login, False, reasons)
+
+
+def _why_closed(provenance: Provenance) -> str:
+    if not provenance.is_owned():
+        return "has no record: that has not arrived, or is deleted"
+    if any(state.quarantine for state in provenance.records.values()):
+        return "has lost its grants, since a newer version was rejected"
+    return "is not public, and not granted to the user or to a team of theirs"
 
 
 def _node_types(model: ProjectMappings) -> dict[str, NodeType]:

@@ -4,7 +4,7 @@ import pytest
 
 from graphfeed import Project, ProjectError
 from graphfeed.graph.mapping.compiler import ProjectMappings
-from graphfeed.ops.check import check
+from graphfeed.ops.check import check, open_beside_restricted
 
 FIELDS = {"id": "string", "title": "string", "parts": {"many": True}, "year": "int"}
 
@@ -56,3 +56,12 @@ def test_a_python_mappings_properties_are_split_too():
 def test_check_names_what_cannot_be_embedded(options, text):
     with pytest.raises(ProjectError, match=text):
         check(project(**options), consumers=["wiki"])
+
+
+def test_check_warns_of_an_open_record_under_a_restricted_parent():
+    link = {"embed": "title", "edges": [{"type": "IN", "to": "Space", "key": {"id": "title"}}]}
+    spaces = {"spaces": {"node": "Space", "access": {}}}
+    (warning,) = open_beside_restricted(project(others=spaces, **link), "wiki")
+    assert "Page has no `access`" in warning
+    assert "`access: {inherit: IN}`" in warning
+    assert list(open_beside_restricted(project(others=spaces, access={"inherit": "IN"}, **link), "wiki")) == []

@@ -156,6 +156,9 @@ class Inspector(Protocol):
     def grants(self, node_type: NodeType, key: Key, login: str) -> list[Grant]:
         """The grants through which a user may read a node whose label has `access`."""
 
+    def ancestors(self, node_type: NodeType, key: Key) -> list[tuple[list[str], dict[str, Any], Provenance]]:
+        """The labels, properties and provenance of a node and of those that it inherits from, up to a hundred."""
+
     def query(self, statement: str, write: bool, **parameters: Any) -> AbstractContextManager[QueryResult]:
         """Run a statement that a user wrote in the graph's own language."""
 

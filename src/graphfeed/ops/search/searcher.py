@@ -93,8 +93,10 @@ class Searcher:
         if len(text) > limits.SEARCH_CHARACTERS or len(text.split()) > limits.SEARCH_WORDS:
             sizes = f"{limits.SEARCH_WORDS} words and {limits.SEARCH_CHARACTERS:,} characters"
             raise GraphfeedError(f"a search takes at most {sizes}")
-        if limit < 1 or not isinstance(login, str | None):
-            raise ProjectError("`limit` must be at least 1, and `login` must be text or None")
+        if not isinstance(limit, int) or limit < 1:
+            raise ProjectError("`limit` must be a whole number of at least 1")
+        if not isinstance(login, str | None):
+            raise ProjectError("`login` must be text or None")
         text = text.encode(errors="replace").decode()
         # The model comes first, so that no wait lies between the check of the graph and the search.
         vector = self._vector(text) if text.strip() else None

@@ -70,7 +70,7 @@ class SearchIndexes:
             for name, index in self._indexes(renew).items():
                 if (index["type"], index["labelsOrTypes"], index["properties"]) == ("FULLTEXT", [label], properties):
                     return name
-        raise GraphfeedError(f"the graph has no text index for {label} yet; run `graphfeed consume --once`")
+        raise GraphfeedError(f"the graph has no text index for {label} yet; run `graphfeed run --once`")
 
     def vectors(self, label: str, model: str, dimensions: int) -> str | None:
         """None if the model has not embedded any chunk of the label."""

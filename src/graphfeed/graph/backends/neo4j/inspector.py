@@ -9,7 +9,7 @@ import neo4j
 from neo4j import exceptions
 
 from graphfeed.errors import GraphfeedError, ProjectError
-from graphfeed.graph.backends.neo4j.access import grant_paths
+from graphfeed.graph.backends.neo4j.access import ancestors, grant_paths
 from graphfeed.graph.backends.neo4j.bookkeeping import read_bookmarks, read_progress, read_states
 from graphfeed.graph.backends.neo4j.connection import Connection
 from graphfeed.graph.backends.neo4j.cypher import RECORD, SIGNATURE, TEAMS, every, pattern, quote, stored_node_type
@@ -34,7 +34,7 @@ from graphfeed.graph.model.inspection import (
 )
 from graphfeed.graph.model.names import key_in, node_name, type_id_in
 from graphfeed.graph.model.progress import Partition, Progress
-from graphfeed.graph.model.provenance import read_provenance
+from graphfeed.graph.model.provenance import BLANK, Provenance, read_provenance
 from graphfeed.graph.model.schema import GRANT, MARKER, PROVENANCE, TEAM, Key, NodeType
 from graphfeed.graph.model.schema_table import SchemaTable
 
@@ -125,6 +125,11 @@ class Neo4jInspector:
     def grants(self, node_type: NodeType, key: Key, login: str) -> list[Grant]:
         rows = self._connection.ask(grant_paths(pattern(node_type, "$key")), key=key, login=login, teams=self._teams)
         return [Grant(*([(list(n.labels), python_properties(n)) for n in nodes] for nodes in row)) for row in rows]
+
+    def ancestors(self, node_type: NodeType, key: Key) -> list[tuple[list[str], dict[str, Any], Provenance]]:
+        statement = f"MATCH {pattern(node_type, '$key')} {ancestors('n')} RETURN _holder LIMIT 100"
+        nodes = [node for (node,) in self._connection.ask(statement, key=key, teams=self._teams)]
+        return [(list(n.labels), python_properties(n), read_provenance(n.get(PROVENANCE) or BLANK)) for n in nodes]
 
     @contextmanager
     def query(self, statement: str, write: bool, **parameters: Any) -> Iterator[QueryResult]:

@@ -15,14 +15,17 @@ from graphfeed.graph.model.inspection import EmbeddedLabel, Match, Query, Search
 from graphfeed.graph.model.schema import HAS_CHUNK
 from graphfeed.graph.model.schema_table import SchemaTable
 
+_TITLE_CHARACTERS = 200
+
 # A node's id can go to another node between two statements, so the label and the access are checked again here.
 _PASSAGES = f"""{WITH_READERS}
 UNWIND $ids AS i MATCH (record) WHERE id(record) = i AND record:%s AND {readable("record")}
 CALL {{
   WITH record OPTIONAL MATCH (record)-[:{HAS_CHUNK}]->(chunk:%s) WHERE {HAS_VECTOR}
-  RETURN chunk.text AS passage, {CLOSENESS} AS closeness ORDER BY closeness DESC LIMIT 1
+  WITH chunk, {CLOSENESS} AS closeness ORDER BY closeness DESC LIMIT 2
+  RETURN collect(chunk {{.text, .position}}) AS chunks, max(closeness) AS closeness
 }}
-RETURN collect([i, properties(record), passage, closeness])"""
+RETURN collect([i, properties(record), chunks, closeness])"""
 
 
 def find_matches(
@@ -57,8 +60,17 @@ def _with_passages(
             visibility = Visibility(NodeStore(transaction, schemas), given["restricted"], given["login"])
             shown = visibility.visible(scope.shared[embedded.label], shown)
     matches = {}
-    for id, _, passage, closeness in rows:
+    for id, _, chunks, closeness in rows:
         if id in shown:
             properties = {name: value for name, value in shown[id].items() if name[0] != "_"}
-            matches[id] = Match(embedded.label, properties, 0.0, closeness, passage)
+            matches[id] = Match(embedded.label, properties, 0.0, closeness, _passage(chunks, properties))
     return matches
+
+
+def _passage(chunks: list[dict[str, Any]], properties: dict[str, Any]) -> str | None:
+    """A title often matches best, but seldom has the answer. So it comes with the best of the other chunks."""
+    if not chunks:
+        return None
+    text: str = chunks[0]["text"]
+    is_title = chunks[0]["position"] == 0 and len(text) <= _TITLE_CHARACTERS and text in properties.values()
+    return "\n\n".join(chunk["text"] for chunk in chunks) if is_title else text
