@@ -15,8 +15,8 @@ from graphfeed.graph.model.inspection import EmbeddedLabel
 from graphfeed.graph.model.schema import GRANT, HAS_CHUNK, INHERITS, MODEL, PUBLIC, VECTOR
 from graphfeed.limits import ACCESS_DEPTH
 
-_FIRST_CANDIDATES = 200
-"""With this many, one query serves a user who reads a tenth. Asked for fewer, the index also misses more."""
+_FIRST_CANDIDATES = 150
+"""With this many, one query mostly serves a user who reads a tenth. The index misses more if asked for few."""
 _COMPARED_PER_CANDIDATE = 8
 """Comparing this many chunks costs about as much as getting one more candidate from the index."""
 _MOST_CANDIDATES = 50_000
