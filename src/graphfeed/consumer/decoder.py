@@ -88,9 +88,11 @@ class _TopicDecoder:
             key = self._parse_key(data.decode())
         except TypeError, ValueError, RecursionError:
             raise BadRecord(_BAD_KEY) from None
-        parts = key if len(self._key_classes) > 1 else [key]
-        overflows = any(type(part) is int and part not in _INT64 for part in parts)
-        if overflows or list(map(type, parts)) != self._key_classes:
+        if type(key) is tuple:
+            fits = list(map(type, key)) == self._key_classes and all(type(n) is str or n in _INT64 for n in key)
+        else:
+            fits = type(key) is str or key in _INT64
+        if not fits:
             raise BadRecord(_BAD_KEY)
         return self._mapper.key(key)
 
