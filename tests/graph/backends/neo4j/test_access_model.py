@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from graphfeed import access_condition
 from graphfeed.graph.backends import registry
-from graphfeed.graph.backends.neo4j.access import access_condition
 from tests.graph.access_machine import KEYS, Permissions
 from tests.graph.access_reference import WORD, Item, text_of
 from tests.graph.searching import search_graph
