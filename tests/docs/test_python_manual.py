@@ -12,8 +12,9 @@ from tests.support import ROOT
 
 
 def test_the_public_names():
-    public = """BadRecord Connector Fenced Flood FormatConnectorProtocol GraphfeedError Node Outage Position Project
-        ProjectError Record SourceConnectorProtocol SourceError StateError Subgraph Tally TooManyDeletes"""
+    public = """BadRecord Connector Fenced Flood FormatConnectorProtocol GraphfeedError Hit Node Outage Position
+        Project ProjectError Rebuilding Record SourceConnectorProtocol SourceError StateError Subgraph Tally
+        TooManyDeletes access_condition search"""
     for package, names in ((graphfeed, public), (graphfeed.testing, "Mapped Sandbox check_connector map_record")):
         assert [getattr(package, name).__name__ for name in package.__all__] == names.split()
 
