@@ -30,7 +30,7 @@ _STOP_SECONDS = 5
 def embedding(
     cluster: Cluster, consumer: str, layout: Layout, stop: threading.Event, tally: Tally, client: Any = None
 ) -> Iterator[None]:
-    """Embed while the block loads. If it ends without being stopped, wait until every chunk has been embedded."""
+    """Embed in a thread while the `with` block runs. Unless the job is stopped, then wait for the last vectors."""
     embedder = _Embedder(cluster, consumer, layout, tally, client)
     embedder.start()
     try:
@@ -96,7 +96,7 @@ class _Embedder(threading.Thread):
                 self.loaded.wait(_IDLE_SECONDS)
 
     def _begin(self, store: ChunkStore) -> bool:
-        """Another model's vectors are dropped only once this one has answered, so a misspelled name costs none."""
+        """The old vectors are dropped only after the new model has answered, in case its name is misspelled."""
         if chunk := store.of_other_model():
             for vectors in embed_all(self._model, {chunk.hash: self._settings.text_prefix + chunk.text}):
                 self._first_vectors = vectors

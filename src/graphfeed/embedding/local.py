@@ -15,13 +15,13 @@ lazy from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from graphfeed.config.embedder import Embedder
 from graphfeed.errors import BadRecord, GraphfeedError, ProjectError
-from graphfeed.util.turns import Turns
+from graphfeed.util.locks import FailFastLock
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
 _POOLING, _TOKENIZER, _TOKENIZER_CONFIG = "1_Pooling/config.json", "tokenizer.json", "tokenizer_config.json"
 _FILES = [*_WEIGHTS, *(f"{name}_data" for name in _WEIGHTS), _POOLING, _TOKENIZER, _TOKENIZER_CONFIG]
 _MOST_TOKENS = 512
-_loading = Turns()
+_loading = FailFastLock()
 
 
 class LocalModel:

@@ -85,7 +85,7 @@ class Match(NamedTuple):
     passage: str | None = None
 
 
-class Bookmarks(NamedTuple):
+class LoadStatus(NamedTuple):
     """How far the consumers of all projects are."""
 
     progress: dict[str, dict[Partition, Progress]]
@@ -148,7 +148,7 @@ class Inspector(Protocol):
     def rows(self, label: str, names: Sequence[str], order_by: str | None = None) -> Iterator[list[Any]]:
         """These properties of each node with a label."""
 
-    def bookmarks(self) -> Bookmarks: ...
+    def load_status(self) -> LoadStatus: ...
 
     def search(self, scope: SearchScope, query: Query) -> list[Match]:
         """For each label: the best matches by words and by meaning that the user may read. Any thread may call it."""

@@ -15,14 +15,14 @@ from graphfeed.errors import GraphfeedError, ProjectError, Rebuilding
 from graphfeed.graph.backends import registry
 from graphfeed.graph.mapping.compiler import ProjectMappings
 from graphfeed.graph.model.chunks import Vector
-from graphfeed.graph.model.inspection import Bookmarks, Query, SearchScope
+from graphfeed.graph.model.inspection import LoadStatus, Query, SearchScope
 from graphfeed.graph.model.progress import rebuilding
 from graphfeed.graph.model.schema_table import SchemaTable
 from graphfeed.kafka import topics
 from graphfeed.kafka.cluster import Cluster, Offsets
 from graphfeed.ops.search.ranking import Hit, rank
 from graphfeed.ops.search.scope import search_scope
-from graphfeed.util.turns import Turns
+from graphfeed.util.locks import FailFastLock
 lazy from graphfeed.embedding.vectors import vectors_of
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _OFFSETS_SECONDS = 5
 """How long the groups' offsets are kept. Older ones still show a graph that was emptied, or restored to before them."""
 
-_projects: weakref.WeakKeyDictionary[Project, tuple[Turns, dict[int, Searcher]]] = weakref.WeakKeyDictionary()
+_projects: weakref.WeakKeyDictionary[Project, tuple[FailFastLock, dict[int, Searcher]]] = weakref.WeakKeyDictionary()
 """Each project's searcher, by process id."""
 _loading = threading.Lock()
 
@@ -50,7 +50,7 @@ def search(project: Project | str | Path, text: str, login: str | None = None, l
 
 def _searcher(project: Project) -> Searcher:
     """A forked worker of a web server gets a new one, since it must not use its parent's connections."""
-    opening, searchers = _projects.setdefault(project, (Turns(), {}))
+    opening, searchers = _projects.setdefault(project, (FailFastLock(), {}))
     with opening.take():
         if os.getpid() not in searchers:
             # The searcher gets a copy, so that it does not keep the project alive.
@@ -79,9 +79,9 @@ class Searcher:
         self._cluster = Cluster(project)
         self._graph = registry.inspect(project, schemas)
         self._scope: tuple[object, SearchScope] | None = None
-        """The scope, after the consumers' stored states that it was worked out from."""
+        """The consumers' states as last read, and the scope that was worked out from them."""
         self._committed: dict[str, Offsets] = {}
-        self._committed_until, self._asking_kafka = 0.0, Turns()
+        self._committed_until, self._asking_kafka = 0.0, FailFastLock()
 
     def close(self) -> None:
         if self._process == os.getpid():
@@ -118,22 +118,22 @@ class Searcher:
     def _current_scope(self) -> SearchScope:
         """Raises Rebuilding unless the graph can tell who may read what."""
         committed = self._committed_offsets(renew=False)
-        bookmarks = self._graph.bookmarks()
-        if self._behind(bookmarks, committed):
+        load_status = self._graph.load_status()
+        if self._behind(load_status, committed):
             # The offsets that were kept may belong to a topic that has been made again since.
             committed = self._committed_offsets(renew=True)
-            bookmarks = self._graph.bookmarks()
-            if consumer := self._behind(bookmarks, committed):
+            load_status = self._graph.load_status()
+            if consumer := self._behind(load_status, committed):
                 hint = f"let `graphfeed consume {consumer}` catch up"
                 raise Rebuilding(f"the graph is being rebuilt, and may still show grants that were revoked; {hint}")
         known = self._scope
-        if known is None or known[0] != bookmarks.states:
-            known = self._scope = bookmarks.states, search_scope(self._layouts, self._graph.consumer_states())
+        if known is None or known[0] != load_status.states:
+            known = self._scope = load_status.states, search_scope(self._layouts, self._graph.consumer_states())
         return known[1]
 
-    def _behind(self, bookmarks: Bookmarks, committed: dict[str, Offsets]) -> str | None:
+    def _behind(self, load_status: LoadStatus, committed: dict[str, Offsets]) -> str | None:
         for name in self._consumers:
-            if rebuilding(bookmarks.progress.get(self._project.group(name), {}), committed[name]):
+            if rebuilding(load_status.progress.get(self._project.group(name), {}), committed[name]):
                 return name
         return None
 

@@ -14,7 +14,7 @@ from graphfeed.graph.backends.neo4j.cypher import FIXED_PLAN, TEAMS, locking
 from graphfeed.graph.backends.neo4j.store import NodeStore
 from graphfeed.graph.model.conflicts import check_conflicts, predecessors
 from graphfeed.graph.model.consumer_state import FORMAT, UNSCOPED, ConsumerState, groups_using_teams
-from graphfeed.graph.model.inspection import Bookmarks
+from graphfeed.graph.model.inspection import LoadStatus
 from graphfeed.graph.model.layout import Layout
 from graphfeed.graph.model.progress import Partition, PartitionInfo, Progress, Span, resume
 from graphfeed.graph.model.schema import Column, NodeType, SchemaElement
@@ -30,7 +30,7 @@ _STORE = "MATCH (c:_Consumer {id: $group}) SET c.mappings = $state, c.version = 
 _DROP = "MATCH (c:_Consumer {id: $group}) DELETE c"
 _STORE_SCHEMAS = "UNWIND $rows AS r MERGE (n:_Shape {id: r[0]}) ON CREATE SET n.shape = r[1]"
 _PROGRESS = "MATCH (p:_Progress {group: $group}) RETURN p"
-_BOOKMARKS = """RETURN COLLECT { MATCH (c:_Consumer) RETURN c.mappings },
+_LOAD_STATUS = """RETURN COLLECT { MATCH (c:_Consumer) RETURN c.mappings },
 COLLECT { MATCH (p:_Progress) RETURN [p.group, p.topic, p.partition, p.offset, p.until, p.stamp] }"""
 _LOCK_PROGRESS = FIXED_PLAN + locking("UNWIND $ids AS id MATCH (n:_Progress {id: id})")
 _STORE_PROGRESS = "UNWIND $rows AS r MERGE (p:_Progress {id: r.id}) SET p += r"
@@ -65,12 +65,12 @@ def read_progress(connection: Connection, group: str) -> dict[Partition, Progres
     return _parse_progress(connection.ask(_PROGRESS, group=group))[0]
 
 
-def read_bookmarks(connection: Connection) -> Bookmarks:
-    ((states, rows),) = connection.ask(_BOOKMARKS)
+def read_load_status(connection: Connection) -> LoadStatus:
+    ((states, rows),) = connection.ask(_LOAD_STATUS)
     progress: dict[str, dict[Partition, Progress]] = {}
     for group, topic, partition, *values in rows:
         progress.setdefault(group, {})[topic, partition] = Progress(*values)
-    return Bookmarks(progress, states)
+    return LoadStatus(progress, states)
 
 
 def read_states(connection: Connection, schemas: SchemaTable) -> _States:

@@ -10,7 +10,7 @@ from neo4j import exceptions
 
 from graphfeed.errors import GraphfeedError, ProjectError
 from graphfeed.graph.backends.neo4j.access import ancestors, grant_paths
-from graphfeed.graph.backends.neo4j.bookkeeping import read_bookmarks, read_progress, read_states
+from graphfeed.graph.backends.neo4j.bookkeeping import read_load_status, read_progress, read_states
 from graphfeed.graph.backends.neo4j.connection import Connection
 from graphfeed.graph.backends.neo4j.cypher import RECORD, SIGNATURE, TEAMS, every, pattern, quote, stored_node_type
 from graphfeed.graph.backends.neo4j.errors import translate
@@ -22,8 +22,8 @@ from graphfeed.graph.backends.neo4j.write import PlannedWrite
 from graphfeed.graph.model.changes import Changes
 from graphfeed.graph.model.consumer_state import ConsumerState
 from graphfeed.graph.model.inspection import (
-    Bookmarks,
     Grant,
+    LoadStatus,
     Match,
     Neighbour,
     Query,
@@ -116,8 +116,8 @@ class Neo4jInspector:
             statement += f" ORDER BY n.{quote(order_by)}"
         return (with_iso_times(row) for (row,) in self._connection.stream(statement))
 
-    def bookmarks(self) -> Bookmarks:
-        return read_bookmarks(self._connection)
+    def load_status(self) -> LoadStatus:
+        return read_load_status(self._connection)
 
     def search(self, scope: SearchScope, query: Query) -> list[Match]:
         return find_matches(self._connection, self._schemas, self._indexes, scope, query)

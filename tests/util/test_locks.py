@@ -3,15 +3,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from graphfeed.errors import Outage
-from graphfeed.util.turns import Turns
+from graphfeed.util.locks import FailFastLock
 
 
 def test_those_that_wait_fail_together_and_a_later_one_tries_again():
-    turns, attempts, all_started = Turns(), [], threading.Barrier(4)
+    lock, attempts, all_started = FailFastLock(), [], threading.Barrier(4)
 
     def connect():
         all_started.wait()
-        with turns.take():
+        with lock.take():
             attempts.append("failed")
             time.sleep(0.5)
             raise Outage("no answer")
@@ -19,6 +19,6 @@ def test_those_that_wait_fail_together_and_a_later_one_tries_again():
     with ThreadPoolExecutor(4) as pool:
         futures = [pool.submit(connect) for _ in range(4)]
     assert [str(future.exception()) for future in futures] == ["no answer"] * 4
-    with turns.take():
+    with lock.take():
         attempts.append("worked")
     assert attempts == ["failed", "worked"]

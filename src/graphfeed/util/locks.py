@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from graphfeed.errors import GraphfeedError
 
-_all: weakref.WeakSet[Turns] = weakref.WeakSet()
+_all: weakref.WeakSet[FailFastLock] = weakref.WeakSet()
 
 
-class Turns:
-    """Threads take turns. If one fails, those that were waiting fail with it, and do not each wait for a timeout."""
+class FailFastLock:
+    """If its holder fails, the threads that were waiting fail too, and do not each wait for a timeout."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -34,8 +34,8 @@ class Turns:
 
 def _unlock_all() -> None:
     """A forked process lacks the thread that held a lock."""
-    for turns in _all:
-        turns._lock = threading.Lock()
+    for lock in _all:
+        lock._lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
